@@ -27,6 +27,7 @@ from . import (
     parts,
     persistenced,
     platform,
+    processes,
     settings,
     smi,
     systemd,
@@ -99,5 +100,12 @@ def with_services(host: Host, state: State, units: Units) -> State:
     return hardware.filled(state, _services(host, lambda: units))
 
 
+def with_gpu_holders(host: Host, state: State) -> State:
+    """The state with the processes that have a device node open, which none can while no driver is loaded."""
+    if not host.live or not state.driver.loaded_version:
+        return replace(state, gpu_holders=())
+    return replace(state, gpu_holders=processes.holders(host, processes.ANY_NODE))
+
+
 def everything(host: Host, driver_root: str | None = None, smi_timeout: float = smi.DEFAULT_TIMEOUT) -> State:
-    return hardware.filled(State(live=host.live), probes(host, driver_root, smi_timeout))
+    return with_gpu_holders(host, hardware.filled(State(live=host.live), probes(host, driver_root, smi_timeout)))

@@ -12,7 +12,7 @@ from .dcgm import Dcgm, Metrics
 from .driver import Driver, Kernels, ModuleFile
 from .fabric import Fabric, Peermem
 from .gaps import Gap
-from .hardware import DeviceNode, PciDevice, Smi
+from .hardware import DeviceNode, Holder, PciDevice, Smi
 from .health import Health
 from .identity import Identity
 from .manifest import Manifest
@@ -37,6 +37,7 @@ class State:
     kernels: Kernels = field(default_factory=Kernels)
     driver: Driver = field(default_factory=Driver)
     devices: tuple[DeviceNode, ...] = ()
+    gpu_holders: tuple[Holder, ...] = ()  # processes with a device node open; in the facts, not in a bundle
     smi: Smi = field(default_factory=Smi)
     systemd: Systemd = field(default_factory=Systemd)
     persistenced: Persistenced = field(default_factory=Persistenced)
