@@ -172,7 +172,13 @@ HEALTHY = changed(
     toolkit=Toolkit("/usr/bin/nvidia-container-runtime", "1.20.0", hook="/usr/bin/nvidia-container-runtime-hook"),
 )
 
-SHARED = {"image": False, "driver_root": "", "target_gpus": [], "consumers": ["docker.service"]}
+SHARED = {
+    "image": False,
+    "interrupt_jobs": False,
+    "driver_root": "",
+    "target_gpus": [],
+    "consumers": ["docker.service"],
+}
 DEFAULTS = {
     name: value
     for file in CHECKOUT.glob("roles/*/defaults/main.yml")

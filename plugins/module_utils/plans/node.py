@@ -46,6 +46,7 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     values.matching("gpunode_proxy", wishes.get("gpunode_proxy"), r"(\w+://\S+)?", "a URL such as http://proxy:3128")
     shared: dict[str, Any] = {
         "image": image,
+        "interrupt_jobs": bool(values.switch("gpunode_interrupt_jobs", wishes.get("gpunode_interrupt_jobs"))),
         "driver_root": root,
         "target_gpus": values.target_gpus(wishes["gpunode_target_gpus"]),
         "consumers": values.consumers(wishes["gpunode_consumers"]),

@@ -3,6 +3,7 @@
 gpunode_mode: live  # noqa: var-naming[no-role-prefix]
 gpunode_reboot: false  # noqa: var-naming[no-role-prefix]
 gpunode_force_reload: false  # noqa: var-naming[no-role-prefix]
+gpunode_interrupt_jobs: false  # noqa: var-naming[no-role-prefix]
 gpunode_target_gpus: []  # noqa: var-naming[no-role-prefix]
 gpunode_driver_root: ""  # noqa: var-naming[no-role-prefix]
 gpunode_consumers: [docker, containerd, crio, kubelet, k3s, k3s-agent, rke2-server, rke2-agent, slurmd, ecs]  # noqa: var-naming[no-role-prefix]

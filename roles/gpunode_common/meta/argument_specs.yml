@@ -19,6 +19,12 @@ argument_specs:
         description: Consent to C(systemctl daemon-reload) even when that takes the GPUs from running containers.
         type: bool
         default: false
+      gpunode_interrupt_jobs:
+        description:
+          - Consent to changes that break work on the GPUs, such as another driver or a restart of the fabric.
+          - Without it, such a change is refused while the GPUs are in use.
+        type: bool
+        default: false
       gpunode_target_gpus:
         description:
           - The GPUs that the driver must support, as names (V(V100)), PCI ids (V("1db1")) or EC2 types (V(p3), V(g5.xlarge)).

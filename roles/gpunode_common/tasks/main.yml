@@ -21,6 +21,7 @@
     concern: node
     wishes:
       gpunode_mode: "{{ gpunode_mode }}"
+      gpunode_interrupt_jobs: "{{ gpunode_interrupt_jobs }}"
       gpunode_target_gpus: "{{ gpunode_target_gpus }}"
       gpunode_driver_root: "{{ gpunode_driver_root }}"
       gpunode_proxy: "{{ gpunode_proxy }}"
