@@ -50,3 +50,10 @@ options:
       - If that or this is empty, C(/), C(/run/nvidia/driver) and C(/home/kubernetes/bin/nvidia) are tried in turn.
     type: str
 """
+
+    PROXY = r"""
+options:
+  proxy_environment:
+    description: The environment variables that name a proxy for downloads, as JSON.
+    type: json
+"""

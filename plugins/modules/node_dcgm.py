@@ -15,6 +15,7 @@ description:
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
+  - gpunode.core.attributes.proxy
   - gpunode.core.attributes.driver_root
 options:
   action:
@@ -45,7 +46,7 @@ steps:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.ansible_front import answer, steps_taken
+from ..module_utils.ansible_front import PROXY_OPTION, answer, steps_taken
 from ..module_utils.actions import dcgm
 from ..module_utils.ansible_fetch import fetch
 from ..module_utils.host import Host
@@ -72,6 +73,7 @@ def main() -> None:
             "action": {"type": "str", "choices": ["install", "remove", "start"], "required": True},
             "want": {"type": "dict", "default": {}},
             "driver_root": {"type": "str", "default": ""},
+            **PROXY_OPTION,
         },
         supports_check_mode=True,
     )

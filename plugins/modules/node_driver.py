@@ -16,6 +16,7 @@ description:
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
+  - gpunode.core.attributes.proxy
 options:
   variables:
     description: The variables of the role nvidia_driver, as its plan returns them.
@@ -48,7 +49,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.ansible_front import answer, steps_taken
+from ..module_utils.ansible_front import PROXY_OPTION, answer, steps_taken
 from ..module_utils.actions.driver.installation import Installation
 from ..module_utils.actions.driver.module_cache import ModuleCache
 from ..module_utils.ansible_fetch import fetch
@@ -78,6 +79,7 @@ def main() -> None:
             "variables": {"type": "dict", "required": True},
             "fabric_only": {"type": "bool", "default": False},
             "module_cache": {"type": "raw"},
+            **PROXY_OPTION,
         },
         supports_check_mode=True,
     )

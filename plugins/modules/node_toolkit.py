@@ -15,6 +15,7 @@ description:
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
+  - gpunode.core.attributes.proxy
 options:
   install:
     description: The packages to have, as the role's plan returns them. When empty, they stay as they are.
@@ -46,7 +47,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.ansible_front import answer, diff
+from ..module_utils.ansible_front import PROXY_OPTION, answer, diff
 from ..module_utils.actions.toolkit import Installation, set_options
 from ..module_utils.ansible_fetch import fetch
 from ..module_utils.catalog.toolkit import CONFIG
@@ -75,6 +76,7 @@ def main() -> None:
         argument_spec={
             "install": {"type": "dict", "default": {}},
             "options": {"type": "list", "elements": "str", "default": []},
+            **PROXY_OPTION,
         },
         supports_check_mode=True,
     )

@@ -15,6 +15,7 @@ description:
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
+  - gpunode.core.attributes.proxy
 options:
   step:
     description:
@@ -78,7 +79,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.ansible_front import answer
+from ..module_utils.ansible_front import PROXY_OPTION, answer
 from ..module_utils.actions.upgrade import outlook, preparation
 from ..module_utils.actions.upgrade.swap import Swap
 from ..module_utils.ansible_fetch import fetch
@@ -116,6 +117,7 @@ def main() -> None:
             "variables": {"type": "dict", "required": True},
             "wishes": {"type": "dict", "required": True},
             "module_cache": {"type": "raw"},
+            **PROXY_OPTION,
         },
         supports_check_mode=True,
     )

@@ -18,10 +18,8 @@
       when: not gpunode_install_python | bool or ansible_check_mode
 
     - name: Install Python 3.12
-      ansible.builtin.raw: >-
-        env {{ __gpunode_common_environment.items() | map('join', '=') | map('quote') | join(' ') }}
-        dnf --assumeyes install python3.12
-      changed_when: true
+      gpunode.core.node_python:
+        proxy_environment: "{{ __gpunode_common_environment | to_json }}"
 
 - name: Use it
   ansible.builtin.set_fact:

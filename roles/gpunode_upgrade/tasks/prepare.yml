@@ -4,5 +4,5 @@
     step: prepare
     variables: "{{ __nvidia_driver_plan.variables }}"
     wishes: "{{ __gpunode_upgrade_wishes }}"
-  environment: "{{ __gpunode_common_environment }}"
+    proxy_environment: "{{ __gpunode_common_environment | to_json }}"
   register: __gpunode_upgrade_prepared

@@ -5,7 +5,7 @@
     variables: "{{ __nvidia_driver_plan.variables }}"
     wishes: "{{ __gpunode_upgrade_wishes }}"
     module_cache: "{{ nvidia_driver_module_cache | default('') }}"
-  environment: "{{ __gpunode_common_environment }}"
+    proxy_environment: "{{ __gpunode_common_environment | to_json }}"
   register: __gpunode_upgrade_swapped
 
 - name: Go on after a reboot

@@ -7,7 +7,7 @@
     action: "{{ 'remove' if __nvidia_dcgm_plan.remove else 'install' }}"
     want: "{{ __nvidia_dcgm_plan.install }}"
     driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
-  environment: "{{ __gpunode_common_environment }}"
+    proxy_environment: "{{ __gpunode_common_environment | to_json }}"
   when: __nvidia_dcgm_plan.remove or __nvidia_dcgm_plan.install | length > 0
 
 - name: Look again, also if another run has installed them meanwhile

@@ -6,7 +6,7 @@
       gpunode.core.node_driver:
         variables: "{{ __nvidia_driver_plan.variables }}"
         module_cache: "{{ nvidia_driver_module_cache }}"
-      environment: "{{ __gpunode_common_environment }}"
+        proxy_environment: "{{ __gpunode_common_environment | to_json }}"
 
     - name: Look again
       ansible.builtin.import_role:

@@ -4,23 +4,10 @@
   when: __nvidia_mps_plan.wish | length > 0 and __nvidia_driver_plan.work | default('') | length > 0
 
 - name: Provide Debian's package of MPS
-  when:
-    - __nvidia_mps_plan.package | length > 0
-    - not ansible_check_mode  # the module may lack python3-apt then
-  block:
-    - name: Install it
-      ansible.builtin.apt:
-        name: "{{ __nvidia_mps_plan.package.name }}={{ __nvidia_mps_plan.package.version }}"
-        install_recommends: false
-        cache_valid_time: 3600
-        lock_timeout: 600
-      environment: "{{ __gpunode_common_environment }}"
-
-    - name: Hold it with the driver
-      ansible.builtin.dpkg_selections:
-        name: "{{ __nvidia_mps_plan.package.name }}"
-        selection: hold
-      when: __nvidia_mps_plan.package.held
+  gpunode.core.node_package:
+    package: "{{ __nvidia_mps_plan.package }}"
+    proxy_environment: "{{ __gpunode_common_environment | to_json }}"
+  when: __nvidia_mps_plan.package | length > 0
 
 # While its unit still says how the compute modes are restored, and before MIG needs a GPU that it gives up.
 - name: Stop the MPS daemon
