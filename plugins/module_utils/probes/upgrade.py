@@ -28,7 +28,8 @@ def probe(host: Host) -> Upgrade:
     """Only an upgrade needs the record, so damage to it stops nothing else."""
     try:
         with opened(host) as saved:
-            return Upgrade(*(str(saved.get(name, "")) for name in ("stage", "before", "after")))
+            former_source = saved.get("former", {}).get("order", {}).get("source", "")
+            return Upgrade(*(str(saved.get(name, "")) for name in ("stage", "before", "after")), str(former_source))
     except NodeError:
         return Upgrade(upgrade.DAMAGED)
 

@@ -10,3 +10,4 @@ class Upgrade:
     stage: str = ""
     before: str = ""
     after: str = ""
+    former_source: str = ""

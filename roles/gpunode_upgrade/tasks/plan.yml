@@ -1,6 +1,8 @@
 ---
 - name: Plan the driver
   ansible.builtin.import_role: {name: gpunode.core.nvidia_driver, tasks_from: plan}
+  vars:
+    __nvidia_driver_for_upgrade: true  # noqa: var-naming[no-role-prefix]
 
 - name: Plan the upgrade
   gpunode.core.node_upgrade:
