@@ -1,16 +1,6 @@
 ---
-# With no host, Ansible would exit 0 and leave the last run's report in place.
-- name: Check that there is a fleet
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: Refuse a pattern that matches no host
-      ansible.builtin.fail:
-        msg: No host of the inventory matches gpunode_hosts, so there is nothing to diagnose.
-      when: query('ansible.builtin.inventory_hostnames', gpunode_hosts | default('all')) | length == 0
-
 - name: Diagnose NVIDIA GPU nodes
-  hosts: "{{ gpunode_hosts | default('all') }}"
+  hosts: "{{ query('gpunode.core.play_hosts', gpunode_hosts | default('all')) }}"
   become: true
   gather_facts: false
   strategy: ansible.builtin.linear  # the report waits for every host

@@ -48,4 +48,4 @@ def test_every_host_is_reported_from_one_execution_that_leaves_nothing(boot, tmp
 def test_a_pattern_that_matches_no_host_is_no_success():
     done = controller.playbook(DOCTOR, ["n"], variables={"gpunode_hosts": "gpus"})
     assert done.rc != 0
-    assert "No host of the inventory matches gpunode_hosts" in done.text
+    assert "No host of the inventory matches gpunode_hosts" in " ".join(done.output.split())
