@@ -7,6 +7,7 @@ from typing import Any
 
 from ..catalog.gpus import PROPRIETARY
 from ..catalog.second_type import types_for
+from .census import Census
 from .cuda import Cuda
 from .dcgm import Dcgm, Metrics
 from .driver import Driver, Kernels, ModuleFile
@@ -34,6 +35,7 @@ class State:
     apt_sources: tuple[AptSource, ...] = ()
     gpus: tuple[PciDevice, ...] = ()
     nvswitches: tuple[PciDevice, ...] = ()
+    census: Census = field(default_factory=Census)
     kernels: Kernels = field(default_factory=Kernels)
     driver: Driver = field(default_factory=Driver)
     devices: tuple[DeviceNode, ...] = ()
