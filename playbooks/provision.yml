@@ -1,7 +1,7 @@
 ---
 # Every task costs a fork for each node, also one that is skipped. So what a node may not need is behind an include.
 - name: Provision NVIDIA GPU nodes
-  hosts: "{{ gpunode_hosts | default('all') }}"
+  hosts: "{{ query('gpunode.core.play_hosts', gpunode_hosts | default('all')) }}"
   become: true
   gather_facts: false
   tasks:
@@ -20,10 +20,9 @@
       ansible.builtin.include_tasks: tasks/change.yml
       when: not __gpunode_survey.settled
 
-    - name: Say what is worth knowing
-      ansible.builtin.debug:
-        msg: "{{ __nvidia_persistenced_plan.notes + __nvidia_fabric_plan.notes }}"
-      when: (__nvidia_persistenced_plan.notes + __nvidia_fabric_plan.notes) | length > 0
+    - name: Give the notes of a node that needs no change
+      ansible.builtin.import_tasks: tasks/notes.yml
+      when: __gpunode_survey.settled
 
     - name: Give the engines GPUs
       ansible.builtin.import_role: {name: gpunode.core.nvidia_container_toolkit, tasks_from: engines}

@@ -18,6 +18,10 @@
          + __nvidia_fabric_plan.files + __gpunode_boot_plan.files }}
   when: __gpunode_survey.due.files
 
+# Before the activation, whose failure they may explain.
+- name: Give the notes
+  ansible.builtin.import_tasks: notes.yml
+
 - name: Provide the container toolkit and its CDI units
   ansible.builtin.include_role: {name: gpunode.core.nvidia_container_toolkit, tasks_from: apply}
   when: __gpunode_survey.due.toolkit
