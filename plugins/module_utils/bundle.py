@@ -37,8 +37,9 @@ def new_name() -> str:
 
 
 def _record(state: State, image: bool) -> bytes:
-    """Past the limit, the largest parts are left out. Their checks are then skipped."""
-    parts = asdict(state)
+    """The state as JSON, masked. Past the limit, the largest parts are left out, and their checks are then skipped."""
+    mask = redact.Numbered()  # the checks will compare what is masked
+    parts = asdict(stored.with_texts(state, lambda text: redact.masked(text, mask)))
     while True:
         data = json.dumps({"schema": SCHEMA, "image": image, "state": parts}, indent=1).encode()
         if len(data) <= MAX_RECORD:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any
 
 from . import summary
 from .checks import causes, doctor
 from .checks.finding import report
+from .facts import as_facts
 from .host import Host
 from .plans import values
 from .probes import examination
@@ -23,5 +23,5 @@ def diagnose(host: Host, driver_root: str, image: bool, cuda: bool = True, facts
         "reboot_reasons": reasons or [],
         "blocking": [finding.id for finding in doctor.blocking(state, image, bool(reasons))],
         "summary": summary.describe(state, findings, reasons),
-        **({"ansible_facts": {"gpunode": asdict(state)}} if facts else {}),
+        **({"ansible_facts": {"gpunode": as_facts(state)}} if facts else {}),
     }

@@ -13,6 +13,7 @@ description:
   - Reads GPUs, driver, kernels, device nodes, the owners of nvidia-persistenced, engines and toolkit in one execution.
   - Needs no driver. It runs C(nvidia-smi) only when the module is loaded, and only after it has looked at the
     device nodes, because C(nvidia-smi) creates those that are missing.
+  - Credentials in repositories' addresses, command lines and other programs' messages are masked.
 extends_documentation_fragment:
   - gpunode.core.attributes.read_only
   - gpunode.core.attributes.saved_driver_root
@@ -43,11 +44,10 @@ ansible_facts:
       type: dict
 """
 
-from dataclasses import asdict
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.ansible_front import answer
+from ..module_utils.facts import as_facts
 from ..module_utils.plans import values
 from ..module_utils.probes import machine
 
@@ -61,7 +61,7 @@ def main() -> None:
     answer(
         module,
         lambda host: {
-            "ansible_facts": {"gpunode": asdict(machine.everything(host, values.optional_driver_root(root), timeout))}
+            "ansible_facts": {"gpunode": as_facts(machine.everything(host, values.optional_driver_root(root), timeout))}
         },
         reads_only=True,
     )

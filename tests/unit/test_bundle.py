@@ -91,9 +91,7 @@ def test_planted_secrets_stay_on_the_node(node, unpacked):
     assert "NVRM: loading" in texts["kernel.log"]
     assert "proxy.example:3128" in texts["services.log"]
     assert texts["nvidia-smi.xml"].count("<uuid>") == 8
-    assert [
-        each for each in ("/opt/start", "failed to load TOML", "join.token") if each not in texts[bundle.RECORD]
-    ] == []
+    assert [each for each in ("/opt/start", "failed to load TOML") if each not in texts[bundle.RECORD]] == []
 
 
 def test_its_size_is_bounded_and_what_is_left_out_is_skipped(node, gpunode, unpacked, monkeypatch):

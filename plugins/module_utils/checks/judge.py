@@ -1,10 +1,12 @@
-"""Runs checks so that none speaks of what was not seen, and none keeps the others from running."""
+"""Runs checks so that none speaks of what was not seen, shows a secret, or keeps the others from running."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Callable, Collection, Sequence
 
 from ..errors import crash
+from ..redact import scrubbed
 from ..state.gaps import DENIED, FAILED, UNRECORDED, Gap, Watch
 from ..state.node import State
 from .finding import FAIL, PASS, SKIP, WARN, Finding, shortened
@@ -25,7 +27,12 @@ def skipped(checks: Sequence[Check], reason: str) -> list[Finding]:
 
 
 def _details(gaps: Sequence[Gap]) -> list[str]:
-    return shortened(list(dict.fromkeys(gap.detail for gap in gaps)), MAX_NAMED)
+    return shortened(list(dict.fromkeys(scrubbed(gap.detail) for gap in gaps)), MAX_NAMED)
+
+
+def _without_secrets(finding: Finding) -> Finding:
+    evidence = finding.evidence and [scrubbed(each) for each in finding.evidence]
+    return replace(finding, summary=scrubbed(finding.summary), evidence=evidence, fix=scrubbed(finding.fix))
 
 
 class Judge:
@@ -40,7 +47,7 @@ class Judge:
         name = FAULTS[check].id
         self._watch.met()
         try:
-            finding, failure = check(self.state, *arguments), ""
+            finding, failure = _without_secrets(check(self.state, *arguments)), ""
         except Exception as error:
             finding, failure = Finding(name, SKIP, "The check has crashed."), f"checking {name}: {crash(error)}"
         gaps = self._watch.met()

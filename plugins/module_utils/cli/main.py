@@ -12,6 +12,7 @@ from ..catalog.manifest import COLLECTION_VERSION
 from ..checks.finding import FAIL, PASS, WARN
 from ..errors import NodeError
 from ..host import Host
+from ..redact import scrubbed
 from .output import complain
 
 EXIT = {PASS: 0, WARN: 1, FAIL: 2}
@@ -114,11 +115,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.run(arguments))
     except (NodeError, OSError) as error:
-        complain(f"gpunode: {error}")
+        complain(scrubbed(f"gpunode: {error}"))
         return COULD_NOT_RUN
     except KeyboardInterrupt:
         complain("gpunode: interrupted")
         return COULD_NOT_RUN
     except Exception:  # Python's own 1 would read as "warn"
-        traceback.print_exc()
+        complain(scrubbed(traceback.format_exc().rstrip()))
         return COULD_NOT_RUN

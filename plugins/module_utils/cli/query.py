@@ -7,21 +7,21 @@ from __future__ import annotations
 
 import json
 import sys
-from dataclasses import asdict
 from typing import Any, Callable, Sequence
 
 from ..host import Host
 
 
-def gpu_facts(host: Host, driver_root: str) -> dict[str, Any]:
+def gpu_facts(host: Host, driver_root: str | None = None) -> dict[str, Any]:
     """Only a node that has this very command can be as `provision` wants it, so the module lacks `in_place`."""
     from ..actions import activate
+    from ..facts import as_facts
     from ..plans import values
     from ..probes import machine, own_files
 
-    state = machine.everything(host, values.driver_root(driver_root))
+    state = machine.everything(host, values.optional_driver_root(driver_root))
     in_place = {"files": own_files.probe(host), "activated": activate.is_needless(host, state)}
-    return {"ansible_facts": {"gpunode": {**asdict(state), "in_place": in_place}}}
+    return {"ansible_facts": {"gpunode": {**as_facts(state), "in_place": in_place}}}
 
 
 def doctor_info(host: Host, **arguments: Any) -> dict[str, Any]:

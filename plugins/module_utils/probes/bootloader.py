@@ -16,6 +16,11 @@ GRUB_DIRECTORIES = ("/boot/grub", "/boot/grub2")
 ENTRY = re.compile(r"""(?:menuentry|submenu)\s+(['"])(.*?)\1(?:.*(?:--id|_id_option)[\s=]+['"]?([^'"\s]+))?""")
 KERNEL_LINE = re.compile(r"^\s*linux(?:16|efi)?\s+\S*/vmlinu[xz]-(\S+)(.*)", re.MULTILINE)
 INITRD_LINE = re.compile(r"^\s*initrd(?:16|efi)?\s+(.*)", re.MULTILINE)
+OPTION = re.compile(r"""(?:[^\s"']+|"[^"]*"?|'[^']*'?)+""")
+# Those that bear on the driver. Any other may hold a password, under any name.
+DRIVER_OPTION = re.compile(
+    r"(?:nouveau|nvidia[\w-]*)\.|(?:modprobe\.|module_|rd\.driver\.|rd)blacklist=|module\.sig_enforce|lockdown="
+)
 
 
 @dataclass
@@ -85,13 +90,19 @@ def _grub_default(host: Host, directory: str) -> MenuItem:
     return follow(MenuItem(children=sorted(items, key=lambda item: version_key(item.release), reverse=True)), choice)
 
 
+def driver_options(command_line: str) -> tuple[str, ...]:
+    """The options of a kernel's command line that bear on the driver, without their quotes."""
+    words = (re.sub("[\"']", "", word) for word in OPTION.findall(command_line))
+    return tuple(filter(DRIVER_OPTION.match, words))
+
+
 def default_entry(host: Host) -> BootEntry:
     """GRUB's, whether or not its kernel is installed."""
     defaults = [_grub_default(host, directory) for directory in GRUB_DIRECTORIES]
     # A machine that changed its GRUB may have kept the former one's files.
     defaults.sort(key=lambda each: (not host.exists(f"/boot/vmlinuz-{each.release}"), not each.release))
     item = defaults[0]
-    return BootEntry(item.release, tuple(item.options.split()), tuple(map(posixpath.basename, item.initrds.split())))
+    return BootEntry(item.release, driver_options(item.options), tuple(map(posixpath.basename, item.initrds.split())))
 
 
 def boot_kernel(host: Host, installed: Sequence[str]) -> str:

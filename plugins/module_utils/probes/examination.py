@@ -7,7 +7,6 @@ import re
 from dataclasses import replace
 from typing import Iterator
 
-from .. import redact
 from ..catalog import privileges
 from ..errors import NodeError, crash
 from ..host import Host
@@ -49,6 +48,7 @@ def _without_idle_doubts(state: State) -> State:
 
 
 def examine(host: Host, driver_root: str | None = None, image: bool = False, cuda: bool = True) -> State:
+    """The state as the checks compare it, secrets included. Findings, facts and bundles each mask their own."""
     state, running = State(live=host.live), host.live and not image
     try:
         root = hardware.saved_driver_root(host) if driver_root is None else driver_root
@@ -71,5 +71,4 @@ def examine(host: Host, driver_root: str | None = None, image: bool = False, cud
         state = _with_part(host, state, name, probe)
     closed = (f"{path}: this job or session may not open it" for path in devices.withheld(host, state.devices))
     state = replace(state, gaps=(*state.gaps, *(Gap(DENIED, each, ("smi",)) for each in closed)))
-    # Here, so that the terminal, a fleet's report and a bundle all say the same, and none gives a secret away.
-    return stored.with_texts(_without_idle_doubts(state), lambda text: redact.scrubbed(stored.as_unicode(text)))
+    return stored.with_texts(_without_idle_doubts(state), stored.as_unicode)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from dataclasses import replace
 
 from ..catalog import file_systems, parts, slurm
 from ..errors import NodeError
@@ -109,4 +110,6 @@ def probe(host: Host, state: State) -> Gres | None:
     if not wish or not host.live:
         return None
     file = gres_file(host, wish["path"])
-    return Gres(file, topology(host, state, file.path))
+    # The check reads only a file that we wrote. Another's could take a password into a bundle.
+    kept = file if file.ownership == slurm.OURS else replace(file, text="")
+    return Gres(kept, topology(host, state, file.path))

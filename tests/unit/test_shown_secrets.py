@@ -1,0 +1,114 @@
+"""Secrets are masked in what is shown, and what checks and plans compare stays comparable."""
+
+import json
+from dataclasses import asdict
+
+import pytest
+
+from plugins.module_utils import bundle, diagnosis
+from plugins.module_utils.catalog import driver_files, slurm
+from plugins.module_utils.cli import query
+from plugins.module_utils.facts import as_facts
+from plugins.module_utils.host import Result
+from plugins.module_utils.plans.gres.wish import Wish
+from plugins.module_utils.probes import examination
+from plugins.module_utils.state.parts import Part
+from plugins.module_utils.state.system import AptSource
+from plugins.plugin_utils import facts
+from tests.unit import driver_builders
+from tests.unit.builders import DAEMON, HEALTHY, VENDOR, changed, owner
+
+SECRET, OTHER = "Zq7xK2mPv9ab", "Hw4yT8nRc3ab"
+
+
+def record(node):
+    return bundle._record(examination.examine(node), False).decode()
+
+
+def finding(state, name):
+    return next(each for each in diagnosis.doctor.diagnose(state) if each.id == name)
+
+
+def from_bundle(node):
+    return bundle._restored(json.loads(record(node)))[0]
+
+
+@pytest.fixture
+def planted(node):
+    urls = (f"a.example/x?token={SECRET}", f"b.example/{SECRET}/deb", f"me:a/{SECRET}@c.example/nvidia")
+    node.put("/etc/apt/sources.list", "".join(f"deb https://{each} trixie main\n" for each in urls))
+    node.put("/usr/bin/containerd")
+    node.put("/usr/bin/kubelet")
+    node.answer("config dump", Result(1, err=f'containerd: failed to load TOML: 9| password = "{SECRET}'))
+    node.service(VENDOR, f"ExecStart={DAEMON} --token={SECRET}")
+    node.answer("nvidia-smi -q -x", Result(1, err=f"via http://me:{SECRET}@proxy.example"))
+    return node
+
+
+@pytest.mark.parametrize("module", ["gpu_facts", "doctor_info"])
+def test_no_answer_holds_a_secret(planted, module):
+    answer = json.dumps(query.ANSWERS[module](planted, driver_root="", **({"image": False} if "doc" in module else {})))
+    assert SECRET not in answer
+    assert [each for each in ("b.example", "failed to load TOML", "--token=") if each not in answer] == []
+
+
+def test_what_plans_write_back_is_not_masked():
+    unit = "gpu:all@boot.service"
+    state = changed(
+        HEALTHY,
+        parts={"mps": Part('{"pipe_directory": "/srv/key=1"}')},
+        persistenced={"owners": (owner(unit),)},
+        systemd={"metrics_file": "/srv/pass:1/gpu.prom"},
+    )
+    assert facts.restore(as_facts(state)) == state
+
+
+@pytest.mark.parametrize("file", [driver_files.APT_REPOSITORY, "/etc/apt/sources.list"])
+@pytest.mark.parametrize("wanted", [SECRET, OTHER])
+def test_the_controller_plans_as_the_node_would(file, wanted):
+    sources = (AptSource(file, f"https://dl.example/{SECRET}/ubuntu2404/x86_64", "/"),)
+    if file != driver_files.APT_REPOSITORY:  # ours must go if theirs is the same
+        sources += (AptSource(driver_files.APT_REPOSITORY, f"https://dl.example/{wanted}/ubuntu2404/x86_64", "/"),)
+    state = changed(driver_builders.installed(), apt_sources=sources)
+    shown, given = as_facts(state), {"nvidia_driver_repository_url": f"https://dl.example/{wanted}"}
+    assert SECRET not in json.dumps(shown)
+    planned = driver_builders.plan(facts.restore(shown), **given)
+    assert planned == driver_builders.plan(state, **given)
+    assert bool(planned["work"]) == ((wanted == SECRET) != (file == driver_files.APT_REPOSITORY))
+
+
+@pytest.mark.parametrize("examined", [examination.examine, from_bundle])
+@pytest.mark.parametrize(
+    ("first", "second", "status"),
+    [
+        ("mirror-ubuntu2204-remote", "toolkit-stable-deb-2024", "pass"),
+        (SECRET, OTHER, "pass"),
+        (SECRET, SECRET, "warn"),
+    ],
+)
+def test_repositories_are_compared_by_their_true_names(node, examined, first, second, status):
+    for index, name in enumerate((first, second)):
+        node.put(f"/usr/share/keyrings/{index}.gpg", "key")
+        line = f"deb [signed-by=/usr/share/keyrings/{index}.gpg] https://art.example/nvidia/{name} /\n"
+        node.put(f"/etc/apt/sources.list.d/nvidia{index}.list", line)
+    found = finding(examined(node), "driver.repositories")
+    assert found.status == status
+    assert SECRET not in str(found) + record(node)
+    assert ("https://art.example/nvidia/*** is listed" in str(found)) == (status == "warn")
+
+
+@pytest.mark.parametrize("loader", ["grub", "another"])
+def test_a_bundle_has_only_the_kernel_options_that_checks_read(node, loader):
+    options = f'x={SECRET} {SECRET} password="two nvidia{SECRET}" modprobe.blacklist=nouveau lockdown=integrity root='
+    node.put("/proc/cmdline", options)
+    node.put("/boot/grub/grub.cfg", node.read("/boot/grub/grub.cfg").replace("root=", options) * (loader == "grub"))
+    assert SECRET not in record(node)
+    assert from_bundle(node).next_boot.entry.options == ("modprobe.blacklist=nouveau", "lockdown=integrity")
+
+
+@pytest.mark.parametrize("head", ["", slurm.signed("")], ids=["theirs", "edited"])
+def test_a_bundle_has_no_gres_conf_that_someone_else_wrote(node, head):
+    node.put("/etc/gpunode/gres.json", json.dumps({"schema": 1, **asdict(Wish(path="/etc/slurm/gres.conf"))}))
+    node.put("/etc/slurm/gres.conf", f"{head}# the BMC is admin/{SECRET}\nName=gpu File=/dev/nvidia0\n")
+    assert SECRET not in record(node)
+    assert "Someone has changed" in finding(from_bundle(node), "devices.gres_conf").summary
