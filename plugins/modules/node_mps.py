@@ -22,6 +22,9 @@ options:
   try_directory:
     description: Change nothing, and fail if this cannot be the pipe directory.
     type: str
+  planned:
+    description: For check mode, what the roles for MIG and the settings have planned.
+    type: dict
   force:
     description: Go ahead although jobs are affected.
     type: bool
@@ -52,13 +55,19 @@ from ..module_utils.plans.mps import wishes
 
 
 def settle(
-    host: Host, check_mode: bool, driver_root: str, wish: dict[str, Any] | None, try_directory: str | None, force: bool
+    host: Host,
+    check_mode: bool,
+    driver_root: str,
+    wish: dict[str, Any] | None,
+    try_directory: str | None,
+    planned: dict[str, Any] | None,
+    force: bool,
 ) -> dict[str, Any]:
     done: list[str] = []
     if try_directory:
         mps.require_usable(host, try_directory)
     elif wish:
-        done = mps.converge(host, driver_root, wishes.restored(wish), force, check_mode)
+        done = mps.converge(host, driver_root, wishes.restored(wish), force, check_mode, planned)
     else:
         done = mps.stop(host, driver_root, force, check_mode)
     return steps_taken(done)
@@ -68,6 +77,7 @@ def main() -> None:
     options = {
         "wish": {"type": "dict"},
         "try_directory": {"type": "str"},
+        "planned": {"type": "dict"},
         "force": {"type": "bool", "default": False},
         "driver_root": {"type": "str", "default": ""},
     }

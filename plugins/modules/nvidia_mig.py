@@ -56,6 +56,11 @@ steps:
   returned: success
   type: list
   elements: str
+outlook:
+  description: In check mode, the daemons that would be stopped, the instances destroyed and the GPUs reset.
+  returned: success
+  type: list
+  elements: str
 devices:
   description: The MIG devices that each GPU has now, by its PCI address, with the fields that the facts have.
   returned: success
@@ -93,6 +98,7 @@ def partition(host: Host, module: AnsibleModule) -> dict[str, Any]:
     return {
         "changed": bool(gpus.done) or before != after,
         "steps": gpus.done,
+        "outlook": gpus.outlook,
         "devices": {gpu.address: list(map(asdict, gpu.mig_devices)) for gpu in gpus.state.smi.gpus},
         "reboot_reasons": reasons,
         "diff": diff("MIG layout", before, after),

@@ -57,6 +57,10 @@ options:
     description: Also give back the default of each setting that an earlier exclusive run made and this one lacks.
     type: bool
     default: false
+  interrupt_jobs:
+    description: Change clocks, restrict the compute mode or lower the power limit although a job has the GPU open.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -78,6 +82,11 @@ changes:
   returned: success
   type: list
   elements: dict
+outlook:
+  description: In check mode, the same changes in words.
+  returned: success
+  type: list
+  elements: str
 unsupported:
   description: The settings that were skipped, with the GPUs and the reason.
   returned: success
@@ -104,7 +113,9 @@ from ..module_utils.plans.settings import changes, wishes
 def converge(host: Host, module: AnsibleModule) -> dict[str, Any]:
     given = module.params
     root = values.optional_driver_root(given["driver_root"])
-    listed = settings.converge(host, wishes.rules(given), given["exclusive"], root, module.check_mode)
+    listed = settings.converge(
+        host, wishes.rules(given), given["exclusive"], root, module.check_mode, given["interrupt_jobs"]
+    )
     changed = [
         {"gpu": each.gpu.address, "setting": each.setting, "before": each.found, "after": each.wanted}
         for each in listed
@@ -117,6 +128,7 @@ def converge(host: Host, module: AnsibleModule) -> dict[str, Any]:
     return {
         "changed": bool(changed),
         "changes": changed,
+        "outlook": changes.outlook(listed) if module.check_mode else [],
         "diff": diff("GPU settings", *sides),
         "unsupported": unsupported,
         "reboot_reasons": changes.reboot_reasons(changes.pending(listed)),
@@ -130,6 +142,7 @@ def main() -> None:
             **{setting: {"type": "raw"} for setting in wishes.READERS},
             "per_gpu": {"type": "list", "elements": "dict", "default": []},
             "exclusive": {"type": "bool", "default": False},
+            "interrupt_jobs": {"type": "bool", "default": False},
             "driver_root": {"type": "str"},
         },
         supports_check_mode=True,

@@ -53,6 +53,17 @@ options:
     description: Restart a running slurmd that has read another file. Drain the node first.
     type: bool
     default: false
+  interrupt_jobs:
+    description: Change the file although Slurm jobs run on the node.
+    type: bool
+    default: false
+  mig_layout:
+    description:
+      - Counts only in check mode. The GPUs are described as this layout of M(gpunode.core.nvidia_mig) would leave them.
+      - The numbers of device files that do not exist yet are shown as C(N).
+    type: list
+    elements: dict
+    default: []
 """
 
 EXAMPLES = r"""
@@ -102,17 +113,18 @@ from ..module_utils.actions import gres
 from ..module_utils.host import Host
 from ..module_utils.plans import values
 from ..module_utils.plans.gres import wish as wished
+from ..module_utils.plans.mig import layout
 
 
 def converge(host: Host, module: AnsibleModule) -> dict[str, Any]:
     given, wish = module.params, wished.read(module.params)
     present = given["state"] == "present"
     if present:
-        change = gres.write(
-            host, wish, given["detect"], values.optional_driver_root(given["driver_root"]), module.check_mode
-        )
+        root = values.optional_driver_root(given["driver_root"])
+        entries = layout.entries("mig_layout", given["mig_layout"])
+        change = gres.write(host, wish, given["detect"], root, module.check_mode, given["interrupt_jobs"], entries)
     else:
-        change = gres.release(host, wish.path, module.check_mode)
+        change = gres.release(host, wish.path, module.check_mode, given["interrupt_jobs"])
     due = gres.restart_is_due(host, change)
     restarted = due and given["restart"]
     if restarted and not module.check_mode:
@@ -139,6 +151,8 @@ def main() -> None:
             "on_conflict": {"type": "str", "choices": ["fail", "replace"], "default": "fail"},
             "detect": {"type": "bool", "default": True},
             "restart": {"type": "bool", "default": False},
+            "interrupt_jobs": {"type": "bool", "default": False},
+            "mig_layout": {"type": "list", "elements": "dict", "default": []},
             "driver_root": {"type": "str"},
         },
         supports_check_mode=True,

@@ -5,15 +5,18 @@ from __future__ import annotations
 import glob
 import posixpath
 from dataclasses import dataclass
+from typing import Sequence
 
 from ..catalog import slurm
 from ..host import Host
 from ..plans.gres import text
-from ..plans.gres.plan import require_writable
+from ..plans.gres.plan import require_no_jobs, require_writable
 from ..plans.gres.wish import Wish
+from ..plans.mig import outlook
 from ..plans.steps import MakeNode, systemctl
-from ..probes import engines
+from ..probes import engines, slurm_jobs
 from ..probes import slurm as probe
+from ..state.mig import Entry
 from ..state.node import State
 from . import gpus
 from .foreign_files import back_up, replace_file
@@ -49,23 +52,39 @@ def _make_nodes(host: Host, state: State, found: list[text.Device]) -> None:
             perform(host, state, MakeNode(node))
 
 
+def _require_harmless(host: Host, path: str, before: str, after: str) -> None:
+    """No job can have been given a GPU by a file that lists none."""
+    if text.in_force(before) not in ([], text.in_force(after)):
+        require_no_jobs(path, slurm_jobs.running(host))
+
+
 def write(
-    host: Host, wish: Wish, detect: bool = True, driver_root: str | None = None, check_mode: bool = False
+    host: Host,
+    wish: Wish,
+    detect: bool = True,
+    driver_root: str | None = None,
+    check_mode: bool = False,
+    interrupt_jobs: bool = False,
+    mig_layout: Sequence[Entry] = (),
 ) -> Change:
+    """In check mode, the GPUs are described as `mig_layout` would leave them."""
     file, found = probe.gres_file(host, wish.path), []
     require_writable(file, wish)
     if detect:
         state = gpus.look(host, driver_root)
-        found = text.devices(state.smi.gpus, probe.topology(host, state, file.path), wish)
+        described = outlook.gpus_after(state, mig_layout if check_mode else ())
+        found = text.devices(described, probe.topology(host, state, file.path), wish)
         _make_nodes(host, state, [] if check_mode else found)
     content, backup = text.content(found, wish), ""
+    if not interrupt_jobs:
+        _require_harmless(host, file.path, file.text, content)
     if content != file.text and not check_mode:
         backup = back_up(host, file.path) if file.ownership in (slurm.THEIRS, slurm.EDITED) else ""
         _put(host, file.path, content.encode())
     return Change(file.path, file.text, content, text.gres(found, wish), backup)
 
 
-def release(host: Host, path: str, check_mode: bool = False) -> Change:
+def release(host: Host, path: str, check_mode: bool = False, interrupt_jobs: bool = False) -> Change:
     """Only a file of ours goes, and the one that it last replaced comes back."""
     file = probe.gres_file(host, path)
     if file.ownership != slurm.OURS or file.network_file_system:
@@ -74,6 +93,8 @@ def release(host: Host, path: str, check_mode: bool = False) -> Change:
     backups = host.paths(directory, f"{glob.escape(name)}.*.gpunode-backup")
     newest = max(backups, key=host.mtime, default="")
     change = Change(file.path, file.text, host.read(newest) if newest else "")
+    if not interrupt_jobs:
+        _require_harmless(host, file.path, change.before, change.after)
     if not check_mode:
         # slurmd dies of an Include that names no file.
         nothing = b"" if probe.is_included(host, file.path) else None

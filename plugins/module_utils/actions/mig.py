@@ -9,7 +9,7 @@ from ..catalog import mig, parts, toolkit
 from ..errors import NodeError
 from ..host import Host
 from ..plans import devices
-from ..plans.mig import change, layout, names
+from ..plans.mig import change, layout, names, outlook
 from ..plans.toolkit.cdi import is_due
 from ..probes import hardware, smi
 from ..probes import mig as probe
@@ -37,6 +37,7 @@ class Partitioner:
         self._refusal = ""
         self.done: list[str] = []
         self.warnings: list[str] = []
+        self.outlook: list[str] = []  # what `predict` foresees
         self._look()
         self._wanted = layout.assigned(self.state, entries)
         self.before = self.after = self._lines()
@@ -181,7 +182,10 @@ class Partitioner:
     def predict(self) -> None:
         changing = self._differing()
         if changing:
-            self._refuse(changing, mig.MPS_UNIT in reset.running_daemons(self._host))
+            daemons = reset.running_daemons(self._host)
+            self._refuse(changing, mig.MPS_UNIT in daemons)
+            placed = self._placed(changing)
+            self.outlook = outlook.steps(self._of(changing), changing, placed, daemons)
         wanted = ((each, self._wanted[each.gpu.address]) for each in self._of(self._wanted))
         self.after = [f"{board}: {names.described(entry.enabled, entry.devices)}" for board, entry in wanted]
 

@@ -9,7 +9,7 @@ import posixpath
 import stat
 from dataclasses import asdict, replace
 from pathlib import PurePosixPath
-from typing import Sequence
+from typing import Any, Sequence
 
 from ..catalog import mps, parts
 from ..errors import NodeError
@@ -196,16 +196,23 @@ def stop(host: Host, driver_root: str, force: bool, check_mode: bool) -> list[st
     return done
 
 
-def converge(host: Host, driver_root: str, wish: Wish, force: bool, check_mode: bool) -> list[str]:
-    """The limits change on the running daemon. Anything else takes a start, which is the unit's."""
+def converge(
+    host: Host, driver_root: str, wish: Wish, force: bool, check_mode: bool, planned: dict[str, Any] | None = None
+) -> list[str]:
+    """The limits change on the running daemon. Anything else takes a start, which is the unit's.
+
+    `planned` is what the roles for MIG and the settings are to do, and in check mode have not done.
+    """
     state = look(host, driver_root)
+    if check_mode and planned:
+        state = neighbours.as_planned(state, planned)
     found, (gpus, limits) = state.mps, _checked(host, state, wish)
     to_change = neighbours.to_make_exclusive(state, gpus)
+    exclusive = [f"make {gpu.uuid} exclusive" for gpu in to_change]
     if found.session and found.runs and not rules.needs_restart(found, wish, gpus):
-        done = [f"make {gpu.uuid} exclusive" for gpu in to_change]
         if to_change and not check_mode:
             found = replace(found, session=_make_exclusive(host, state, found.session, to_change))
-        return done + set_limits(host, found, limits, check_mode)
+        return exclusive + set_limits(host, found, limits, check_mode)
     if not force:
         rules.require_no_clients(found)
         rules.require_idle(neighbours.outside_mps(state, to_change))
@@ -213,4 +220,4 @@ def converge(host: Host, driver_root: str, wish: Wish, force: bool, check_mode: 
         return []
     if not check_mode:
         host.run(["systemctl", "reset-failed", mps.UNIT])  # also forgets the starts that count against its limit
-    return [_systemctl(host, "restart" if found.runs else "start", check_mode), *rules.described(limits)]
+    return [_systemctl(host, "restart" if found.runs else "start", check_mode), *exclusive, *rules.described(limits)]

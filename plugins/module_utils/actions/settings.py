@@ -54,11 +54,26 @@ def _read_back(state: State, listed: Sequence[Target]) -> None:
             raise NodeError(f"{each.setting} of GPU {each.gpu.address} was set to {each.wanted}, and is {found}.{hint}")
 
 
+def _require_no_harm(host: Host, state: State, listed: Sequence[Target]) -> None:
+    from ..plans.settings import harm  # here, to spare a boot
+    from ..probes import processes
+
+    if any(map(harm.is_harmful, listed)):
+        harm.require_none(replace(state, gpu_holders=processes.holders(host)), listed)
+
+
 def converge(
-    host: Host, rules: Sequence[wishes.Rule], exclusive: bool, driver_root: str | None = None, check_mode: bool = False
+    host: Host,
+    rules: Sequence[wishes.Rule],
+    exclusive: bool,
+    driver_root: str | None = None,
+    check_mode: bool = False,
+    interrupt_jobs: bool = False,
 ) -> list[Target]:
     state = replace(gpus.look(host, driver_root), tuned=records.probe(host))
     listed = changes.targets(state, rules, exclusive)
+    if not interrupt_jobs:
+        _require_no_harm(host, state, listed)
     if check_mode:
         return listed
     tuned = changes.claimed(state.tuned, listed, exclusive)
@@ -77,4 +92,4 @@ def converge(
 def restore(host: Host) -> list[Target]:
     """The stored wish, if there is one: at boot, and after a reset of a GPU."""
     rules = wishes.rules(stored.wish(host, parts.SETTINGS))
-    return converge(host, rules, exclusive=True) if rules else []
+    return converge(host, rules, exclusive=True, interrupt_jobs=True) if rules else []

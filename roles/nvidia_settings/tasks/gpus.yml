@@ -4,6 +4,19 @@
     per_gpu: "{{ __nvidia_settings_plan.rules }}"
     exclusive: true
     driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
+    interrupt_jobs: "{{ __gpunode_common_plan.shared.interrupt_jobs }}"
+  register: __nvidia_settings_change
   when:
     - __nvidia_settings_plan.files | length > 0
     - __gpunode_common_gpus_usable | bool
+
+- name: Say what a real run would do to the GPUs
+  ansible.builtin.debug:
+    msg: "{{ __nvidia_settings_change.outlook | default(__nvidia_settings_unknown) }}"
+  vars:
+    __nvidia_settings_unknown: >-
+      The driver does not answer yet, so the settings cannot be compared. Once it does, in that run or at the next
+      boot, the declared ones replace those that the GPUs have. Another ECC mode makes a reboot due.
+  when:
+    - __nvidia_settings_plan.files | length > 0 and not __gpunode_common_plan.shared.image
+    - ansible_check_mode if __nvidia_settings_change is skipped else __nvidia_settings_change.outlook | length > 0

@@ -36,7 +36,9 @@ mig-configs:
 def plan(state, entries=(), image=False, text="", **variables):
     given = {"enabled": "auto", "layout": list(entries), "parted_file": "", "parted_config": "", **variables}
     wishes = {f"nvidia_mig_{name}": value for name, value in given.items()}
-    return mig_parted.plan(state, {**wishes, "text": text, "image": image, "consumers": ["slurmd.service"]})
+    return mig_parted.plan(
+        state, {**wishes, "text": text, "image": image, "interrupt_jobs": False, "consumers": ["slurmd.service"]}
+    )
 
 
 def declared(node, *entries):

@@ -151,7 +151,9 @@ def test_a_gpu_with_a_job_is_not_made_exclusive_unasked(machine):
     with pytest.raises(NodeError, match=r"Jobs run outside MPS on GPU 0000:12:00\.0"):
         planned(machine)
     assert planned(machine, force=True)["files"]
-    assert planned(machine, gpus=[0, 1])["files"]
+    with pytest.raises(NodeError, match="next processes would become its clients"):
+        planned(machine, gpus=[0, 1])
+    assert planned(machine, gpus=[0, 1], pipe_directory="/run/mps")["files"]
 
 
 def test_another_partys_daemon_is_refused_and_a_front_end_is_none(machine):

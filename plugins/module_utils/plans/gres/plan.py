@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Sequence
 
 from ...catalog import layout, parts, slurm
 from ...errors import NodeError
@@ -17,6 +17,7 @@ from .wish import REPLACE, Wish
 
 PREFIX = "slurm_gres_"
 TIMEOUT = 120
+MOST_JOBS = 8
 INCLUDE = f"set {PREFIX}path to a local file, and name that in an Include line"
 UNWANTED: dict[str, Any] = {"wish": {}, "lacks_target": False}
 
@@ -33,6 +34,16 @@ def require_writable(file: GresFile, wish: Wish) -> None:
         raise NodeError(
             f"{file.path} {cause}{shared}, and is left alone. {PREFIX}on_conflict: replace keeps a backup and "
             f"replaces it. To keep its lines, {INCLUDE}."
+        )
+
+
+def require_no_jobs(path: str, job_ids: Sequence[str]) -> None:
+    if job_ids:
+        shown = ", ".join(job_ids[:MOST_JOBS]) + (" and others" if len(job_ids) > MOST_JOBS else "")
+        raise NodeError(
+            f"{path} would change under running Slurm jobs: {shown}. When slurmd next reads it, as at any "
+            "`scontrol reconfigure`, Slurm kills the jobs whose GPUs differ. Drain the node and run again, "
+            "or set gpunode_interrupt_jobs: true (interrupt_jobs, for the module)."
         )
 
 
@@ -55,6 +66,7 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
         "wish": asdict(wish),
         "files": [stored(parts.GRES, asdict(wish)), *units],
         "release": [former.path] * (bool(saved) and former.path != wish.path),
+        "sees_gpus": not wishes["image"] and state.smi.status == "ok",
         "lacks_target": layout.READY_TARGET not in state.systemd.own_units,
         "restart": restart,
     }

@@ -11,6 +11,7 @@ from ...catalog import slurm
 from ...errors import NodeError
 from ...state.hardware import SmiGpu
 from ...state.slurm import CpuGroup, Topology
+from ..mig.outlook import UNKNOWN_MINOR
 from .wish import AUTO, NONE, NUMA, SOCKET, Wish
 
 NOTICE = "# It is written anew at every boot. Once it is edited, gpunode leaves it alone and fails."
@@ -68,7 +69,7 @@ def _devices(gpu: SmiGpu, topology: Topology, wish: Wish) -> Iterator[Device]:
             raise NodeError(
                 f"MIG device {each.index} of {gpu.address} is not fully there. Is its layout being changed?"
             )
-        capabilities = (f"/dev/nvidia-caps/nvidia-cap{minor}" for minor in minors)
+        capabilities = (f"/dev/nvidia-caps/nvidia-cap{'N' if minor == UNKNOWN_MINOR else minor}" for minor in minors)
         yield Device(kind and f"{kind}_{each.profile}", (node, *capabilities), cores)
 
 
@@ -93,6 +94,12 @@ def lines(found: Sequence[Device], wish: Wish) -> list[str]:
         }
         written.append(" ".join(f"{key}={value}" for key, value in settings.items() if value))
     return written + [f"Name=mps Count={wish.mps} File={each.files[0]}" for each in _shared(found, wish)]
+
+
+def in_force(content: str) -> list[str]:
+    """The lines of a file that are neither empty nor comments."""
+    stripped = (line.strip() for line in content.splitlines())
+    return [line for line in stripped if line and not line.startswith("#")]
 
 
 def gres(found: Sequence[Device], wish: Wish) -> str:

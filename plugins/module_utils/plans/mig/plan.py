@@ -10,9 +10,9 @@ from ...errors import NodeError
 from ...state.hardware import Smi, SmiGpu
 from ...state.mig import Board, Entry
 from ...state.node import State
-from .. import gpu_choice, values
+from .. import gpu_choice, jobs, values
 from .. import parts as part_files
-from . import change, layout
+from . import change, layout, outlook
 
 NOTHING: dict[str, Any] = {"files": [], "wish": [], "layout": [], "rehearse": False, "absent": False, "notes": []}
 
@@ -79,7 +79,24 @@ def _released(state: State, wanted: Sequence[Entry]) -> list[Entry]:
     return [Entry(dropped, enabled=False)] if dropped else []
 
 
+def _require_no_jobs(state: State, entries: Sequence[Entry]) -> None:
+    """Also of a job that has only opened its GPU so far, which nvidia-smi does not list."""
+    busy = [gpu for gpu, __ in outlook.differing(state, entries) if jobs.on_gpus(state, [gpu])]
+    addresses = ", ".join(gpu.address for gpu in busy)
+    jobs.require_none(jobs.on_gpus(state, busy), f"The MIG layout of GPU {addresses} would change")
+
+
 def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
+    planned = _plan(state, wishes)
+    if not wishes["image"] and not wishes["interrupt_jobs"]:
+        entries = layout.entries("nvidia_mig_layout", planned["layout"])
+        # A unit that is down is started, and restores the stored layout.
+        restores = not planned["files"] and state.systemd.active.get(parts.unit(parts.MIG)) != "active"
+        _require_no_jobs(state, earlier(state) if restores else entries)
+    return planned
+
+
+def _plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     enabled, image = values.switch("nvidia_mig_enabled", wishes["nvidia_mig_enabled"]), wishes["image"]
     if enabled is False:
         return _absent(state, image) if parts.MIG in state.parts else NOTHING

@@ -8,7 +8,7 @@ from typing import Any
 from ...catalog import mps, parts
 from ...state.mps import Wish
 from ...state.node import State
-from .. import files, gpu_choice, values
+from .. import files, gpu_choice, jobs, values
 from .. import parts as part_plans
 from . import neighbours, rules, wishes
 
@@ -33,6 +33,11 @@ def _must_stop(state: State, wish: Wish, force: bool) -> bool:
         rules.require_no_clients(state.mps)
     if not force:
         rules.require_idle(neighbours.outside_mps(state, to_change))
+        rules.require_none_captured(state, wish)
+        # On a GPU that the daemon serves already, nvidia-smi's count includes its server.
+        clients = {client.pid for server in state.mps.servers for client in server.clients}
+        beside = [each for each in jobs.on_gpus(state, to_change) if each.pid not in clients]
+        jobs.require_none(beside, "MPS would make GPUs exclusive")
     return restart
 
 
@@ -45,6 +50,7 @@ def _require_still_possible(state: State, variables: dict[str, Any], force: bool
     to_change = neighbours.to_make_exclusive(state, rules.served(state, wishes.stored(state)))
     if not force and not state.mps.runs:
         rules.require_idle(to_change)
+        rules.require_none_captured(state, wishes.stored(state))
 
 
 def _notes(wish: Wish) -> list[str]:
@@ -89,6 +95,7 @@ def _off(state: State, image: bool, force: bool) -> dict[str, Any]:
 def plan(state: State, variables: dict[str, Any]) -> dict[str, Any]:
     wish = wishes.given(variables)
     enabled, force = (values.switch(name, variables[name]) for name in ("nvidia_mps_enabled", "nvidia_mps_force"))
+    force = force or variables["interrupt_jobs"]
     if enabled is None:
         _require_still_possible(state, variables, bool(force))
         unused = "The nvidia_mps variables have no effect without nvidia_mps_enabled: true."

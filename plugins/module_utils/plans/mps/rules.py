@@ -139,6 +139,20 @@ def require_idle(gpus: Sequence[SmiGpu]) -> None:
         )
 
 
+def require_none_captured(state: State, wish: Wish) -> None:
+    """Refuses to start a daemon in the usual directory under jobs, since every new CUDA process finds it there."""
+    session = state.mps.session if state.mps.runs else None
+    if wish.pipe_directory != mps.USUAL_PIPE_DIRECTORY or (session and session.pipe_directory == wish.pipe_directory):
+        return
+    elsewhere = (gpu for gpu in state.smi.gpus if not session or gpu.uuid not in session.gpus)
+    busy = [gpu.address for gpu in elsewhere if gpu.condition.compute_processes]
+    if busy:
+        raise NodeError(
+            f"Jobs run outside MPS on GPU {', '.join(busy)}. Their next processes would become its clients, "
+            f"with its limits and only its GPUs. Run again once they have ended, or set {FORCE}."
+        )
+
+
 def require_alone(found: Mps) -> None:
     if found.others:
         raise NodeError(

@@ -144,6 +144,15 @@ def reboot_reasons(gpus: Sequence[SmiGpu]) -> list[str]:
     return [f"a change of ECC mode is pending on {', '.join(gpu.address for gpu in gpus)}"] * bool(gpus)
 
 
+def outlook(listed: Iterable[Target]) -> list[str]:
+    """One line for each change, with the GPUs that would get it."""
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for each in listed:
+        if each.differs:
+            groups.setdefault((each.setting, each.found, each.wanted), []).append(each.gpu.address)
+    return [f"change {name} from {old} to {new} on {', '.join(at)}" for (name, old, new), at in groups.items()]
+
+
 def unsupported(listed: Iterable[Target]) -> list[str]:
     """One line for each setting and model. What a GPU does not have is at its default."""
     groups: dict[tuple[str, str, str], list[str]] = {}

@@ -11,9 +11,10 @@ from ...state.mig import Entry
 from ...state.node import State
 from .. import files, parts, values
 from ..gpu_choice import matching
+from ..gpu_work import gpu_work
 from ..mig import layout
 from ..mig import plan as mig_plan
-from . import changes
+from . import changes, harm
 from .wishes import Rule, rules, to_store
 
 PREFIX = "nvidia_settings_"
@@ -43,6 +44,16 @@ def _refuse_mode_under_mig(state: State, found: Sequence[Rule], entries: Sequenc
             )
 
 
+def _require_no_harm(state: State, wanted: Sequence[Rule], wishes: dict[str, Any]) -> None:
+    if not gpu_work(state) or wishes["image"] or wishes["interrupt_jobs"] or state.smi.status != "ok":
+        return
+    try:
+        targets = changes.targets(state, wanted, exclusive=True)
+    except NodeError:  # of a wish that does not fit, nothing is set
+        return
+    harm.require_none(state, targets)
+
+
 def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     enabled = values.switch(f"{PREFIX}enabled", wishes[f"{PREFIX}enabled"])
     found = [] if enabled is False else rules(wishes, PREFIX)
@@ -50,7 +61,10 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     if not found and enabled is None:
         if live and SETTINGS in state.parts:
             _refuse_mode_under_mig(state, _earlier(state), cut)
+            if state.systemd.active.get(unit(SETTINGS)) != "active":  # the run starts it
+                _require_no_harm(state, _earlier(state), wishes)
         return {"rules": [], "files": []}
+    _require_no_harm(state, found, wishes)
     if not found:
         # A removal may have been cut short, or have come while the GPUs did not answer.
         owed = [files.absent(wish_path(SETTINGS))] * bool(state.tuned.owned or state.tuned.ecc_before)
