@@ -29,6 +29,13 @@ def is_ours(state: State) -> bool:
     return record.source in (NVIDIA, DISTRO, RUNFILE) and not replaced and state.driver.root == "/"
 
 
+def _never_built(state: State) -> bool:
+    """Whether our driver was installed and got no module for any kernel. A later version may be the cure."""
+    record = state.platform.record
+    built = any(each.module and each.module.version == record.version for each in state.kernels.installed)
+    return not record.complete and state.driver.library_version == record.version and not built
+
+
 class Request:
     """One node and its variables."""
 
@@ -106,15 +113,13 @@ class Request:
         return f"{choice.branch}-{flavour}" if self.system.sources[choice.source].streams else ""
 
     def _current(self) -> tuple[Choice, str]:
-        """What the node has, and its version. A change that failed or was cut short leaves no claim to stay."""
+        """What the node has, or was to get from a run that did not finish, and its version."""
         record = self.state.platform.record
-        if is_ours(self.state) and record.complete:
-            return Choice(record.source, gpus.branch_of(record.version), record.module_type), record.version
+        if is_ours(self.state):
+            choice = Choice(record.source, gpus.branch_of(record.version), record.module_type)
+            return choice, "" if _never_built(self.state) else record.version
         version, module_type = existing.installed(self.state)
-        source = record.source if is_ours(self.state) else ""
-        if source:
-            version, module_type = record.version, record.module_type
-        return Choice(source, gpus.branch_of(version), module_type), "" if source else version
+        return Choice("", gpus.branch_of(version), module_type), version
 
     def _origin(self, current: Choice) -> str:
         """Also of another party's packages, whose branch may no longer be on offer there."""
@@ -148,7 +153,9 @@ class Request:
         demands = Demands(self.device_ids, tuple(self.needed_fabric), self._why_precompiled())
         choice = resolver.resolve(self.system, wishes, demands, replace(current, source=self._origin(current)))
         stays = version if choice.branch == current.branch and not wishes.newest else ""
-        pinned = stays if choice.source == current.source else ""
+        # The repository may have dropped a version that an unfinished run did not get to install.
+        is_in = state.platform.record.complete or stays == state.driver.library_version
+        pinned = stays if choice.source == current.source and is_in else ""
         packaged = state.platform.driver_packages
         was_precompiled = any(name.startswith(("linux-modules-nvidia", "nvidia-open-kmod")) for name in packaged)
         same_source = bool(packaged) and current.source in ("", choice.source)

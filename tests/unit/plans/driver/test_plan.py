@@ -116,7 +116,7 @@ def test_there_is_work(state, given):
         (OURS, {"branch": 595}, "", ""),
         (OURS, {"source": "distro"}, "", VERSION),
         (THEIRS, {"source": "nvidia"}, "", VERSION),
-        (recorded(version="580.1.1", complete=False), {}, "", ""),
+        (recorded(version="580.1.1", complete=False), {}, "", "580.1.1"),
     ],
 )
 def test_the_version_moves_only_when_asked(state, given, version, preferred):
