@@ -5,6 +5,7 @@ set -euo pipefail
 
 readonly READY=0 FAILED=2 COULD_NOT_RUN=3 NO_GPU=4 REBOOT_DUE=5 REBOOTING=6
 readonly STATUS_FILE=/var/lib/gpunode/bootstrap.json LOCK=/run/gpunode-bootstrap.lock
+readonly REBOOT_WAITS=/run/gpunode/reboot-waits
 readonly UNIT=gpunode-bootstrap.service
 readonly UNIT_FILE=/etc/systemd/system/$UNIT UNIT_LINK=/etc/systemd/system/multi-user.target.wants/$UNIT
 readonly PYTHONS=(python3 python3.13 python3.12 python3.11)
@@ -230,6 +231,9 @@ provision() {
     reason=$(sed -n 's/^Reboot: *DUE: //p' <<<"$report")
     if [[ $reason ]]; then
         if $resumed; then finish failed $FAILED "A reboot is still due after one: $reason."; fi
+        if [[ -s $REBOOT_WAITS ]]; then
+            finish reboot_due $REBOOT_DUE "A reboot is due: $reason. It waits, since $(<"$REBOOT_WAITS")."
+        fi
         $may_reboot || finish reboot_due $REBOOT_DUE "A reboot is due: $reason. With --reboot, this script would do it."
         reboot_and_resume
     fi

@@ -26,6 +26,10 @@ options:
     description: Reload systemd even when that takes the GPUs from running containers.
     type: bool
     default: false
+  interrupt_jobs:
+    description: Also take the steps that can end running jobs, and name no obstacle to a reboot.
+    type: bool
+    default: false
   keep_stray:
     description: Leave a healthy daemon running that no unit would start again.
     type: bool
@@ -56,6 +60,10 @@ reboot_reasons:
   returned: success
   type: list
   elements: str
+reboot_obstacle:
+  description: The work that this reboot would end. Empty if there is none, or if no reboot is due.
+  returned: success
+  type: str
 """
 
 from typing import Any
@@ -64,20 +72,31 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.ansible_front import answer, steps_taken
 from ..module_utils.actions.activate import Activation
+from ..module_utils.actions.files import Entry, converge
 from ..module_utils.host import Host
 from ..module_utils.plans.reboot import reboot_reasons
+
+# The obstacle to a reboot, for scripts/bootstrap.sh, which reboots by itself.
+REBOOT_WAITS = "/run/gpunode/reboot-waits"
 
 
 def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
     given = module.params
-    activation = Activation(host, given["driver_root"], module.check_mode)
+    activation = Activation(host, given["driver_root"], module.check_mode, spare_jobs=not given["interrupt_jobs"])
     activation.for_next_boot()
     if not given["image"]:
         activation.now(given["force_reload"], given["keep_stray"], given["parts_follow"])
+    for reason in activation.left_undone:
+        module.warn(f"A step was left out. {reason}")
+    reasons = [] if given["image"] else reboot_reasons(activation.state)
+    obstacle = activation.reboot_obstacle() if reasons else ""
+    if not module.check_mode:
+        converge(host, [Entry(REBOOT_WAITS, obstacle.encode() or None)], check_mode=False)
     return {
         **steps_taken(activation.done),
         "gpus_usable": activation.gpus_usable,
-        "reboot_reasons": [] if given["image"] else reboot_reasons(activation.state),
+        "reboot_reasons": reasons,
+        "reboot_obstacle": obstacle,
     }
 
 
@@ -87,6 +106,7 @@ def main() -> None:
             "driver_root": {"type": "str", "default": ""},
             "image": {"type": "bool", "default": False},
             "force_reload": {"type": "bool", "default": False},
+            "interrupt_jobs": {"type": "bool", "default": False},
             "keep_stray": {"type": "bool", "default": True},
             "parts_follow": {"type": "bool", "default": False},
         },

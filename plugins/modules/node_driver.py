@@ -12,7 +12,9 @@ author: gpunode.core contributors (!UNKNOWN)
 description:
   - Reads the repositories, chooses one version that has every package, and downloads it before the driver is touched.
   - When a change fails, the former packages are put back.
-  - Check mode reads no repository, so it names the packages but not always their version.
+  - While the GPUs are in use, it refuses to replace or remove any part of the driver.
+  - Check mode warns of what would be replaced or removed. If only the repositories can tell, it reads them into a
+    temporary directory.
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
@@ -50,12 +52,15 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.ansible_front import PROXY_OPTION, answer, steps_taken
+from ..module_utils.actions.driver import preview
 from ..module_utils.actions.driver.installation import Installation
 from ..module_utils.actions.driver.module_cache import ModuleCache
 from ..module_utils.ansible_fetch import fetch
 from ..module_utils.host import Host
+from ..module_utils.plans.driver import running_jobs
 from ..module_utils.plans.driver.orders import Request
 from ..module_utils.plans.driver.plan import describe
+from ..module_utils.plans.gpu_work import gpu_work
 from ..module_utils.probes import machine
 
 
@@ -66,8 +71,15 @@ def provide(host: Host, module: AnsibleModule) -> dict[str, Any]:
     order = request.for_fabric() if module.params["fabric_only"] else request.for_driver()
     steps = [describe(order)] if order else []
     cache = ModuleCache(host, module.params["module_cache"])
+    spare_jobs = not variables["interrupt_jobs"]
+    if order and (module.check_mode or (spare_jobs and gpu_work(state))):
+        change = preview.change(host, state, order)
+        if spare_jobs:
+            running_jobs.require_idle(state, change)
+        if change:  # a result shows only with --diff or -v
+            module.warn(f"Without --check, this run would {change}.")
     if order and not module.check_mode:
-        installation = Installation(host, state, order, fetch, cache)
+        installation = Installation(host, state, order, fetch, cache, spare_jobs)
         installation.run()
         steps = installation.done
     return {**steps_taken(steps), **cache.answer}

@@ -7,6 +7,11 @@ from . import controller
 OF_A_DRIVER = r"(?:^|[ :])([4-6][0-9]{2}\.[0-9]+\.[0-9]+)-"
 # Ubuntu and Debian keep these apart from the driver, at versions of their own.
 APART = ("nvidia-modprobe", "nvidia-settings", "libxnvctrl0")
+# job.service has the control node open by the time that it counts as started.
+START_JOB = (
+    "systemd-run --unit=job -p Type=forking python3 -c "
+    "'import os, time; os.open(\"/dev/nvidiactl\", os.O_PATH); os.fork() or time.sleep(86400)'"
+)
 
 
 def run(name, *arguments, **given):

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from tests.lab import controller, verify
+from tests.lab import controller, drivers, verify
 from tests.lab.shell import PROJECT, run
 
 WITH_CACHE = verify.scenario_hosts(Path(__file__))["debian"]
@@ -30,6 +30,24 @@ def test_installed_from_git_it_changes_nothing_in_at_most_13_executions(tmp_path
     assert (done.rc, done.changed) == (0, 0), done.output
     assert f"task path: {tmp_path}/" in done.output
     assert 0 < len(re.findall("SSH: EXEC", done.output)) <= 13
+
+
+def test_with_a_process_holding_a_gpu_a_change_of_driver_is_refused_and_the_node_is_untouched():
+    node = verify.connect("debian")
+    other_type = "open" if drivers.module(node, "license") == "NVIDIA" else "proprietary"
+    node.run_expect([0], drivers.START_JOB)
+    try:
+        before = verify.snapshot(node)
+        for change in ({"nvidia_driver_module_type": other_type}, {"nvidia_driver_state": "absent"}):
+            done = controller.provision(["debian"], variables={**VARIABLES, **change})
+            assert (done.rc != 0, done.changed) == (True, 0), done.output
+            assert "job.service" in done.text and "gpunode.core.upgrade" in done.text, done.output
+        assert verify.snapshot(node) == before
+        same = controller.role(["debian"], "nvidia_driver", variables={**VARIABLES, "nvidia_driver_version": "latest"})
+        assert (same.rc, same.changed) == (0, 0), same.output
+        node.run_expect([0], "systemctl is-active job")
+    finally:
+        node.run("systemctl stop job")
 
 
 def test_a_lost_module_and_an_interrupted_dpkg_are_repaired():

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Callable, Sequence
 
 from ..catalog import layout, platforms
 from ..checks import fabric
 from ..host import Host
-from ..plans import activation, devices, fabric_start, peermem, reboot
+from ..plans import activation, devices, fabric_restart, fabric_start, peermem, persistenced, reboot
+from ..plans.gpu_work import gpu_work
+from ..plans.steps import Step
 from ..probes import hardware, machine
 from ..probes.unit_files import Units
 from ..state.node import State
@@ -17,7 +20,9 @@ from .stages import Stages
 class Activation(Stages):
     gpus_usable = False
 
-    def __init__(self, host: Host, driver_root: str, check_mode: bool) -> None:
+    def __init__(self, host: Host, driver_root: str, check_mode: bool, spare_jobs: bool = False) -> None:
+        self._spare_jobs = spare_jobs
+        self.left_undone: list[str] = []  # what would have harmed a job
         super().__init__(host, partial(self._read, host, driver_root), check_mode)
 
     def _read(self, host: Host, driver_root: str) -> State:
@@ -25,6 +30,19 @@ class Activation(Stages):
 
     def _ask_smi(self) -> None:
         self.state = hardware.with_smi(self._host, self.state)
+
+    def _run_unless(self, harm: Callable[[State], str], stage: Callable[[State], Sequence[Step]]) -> None:
+        """The plans have refused this for the jobs that they saw, but a role alone has only its own plan."""
+        if self._spare_jobs and stage(self.state):
+            state = machine.with_gpu_holders(self._host, self.state)
+            if gpu_work(state) and (reason := harm(hardware.with_smi(self._host, state))):
+                self.left_undone.append(reason)
+                return
+        self.run(stage)
+
+    def reboot_obstacle(self) -> str:
+        """The work that a reboot would end, in words."""
+        return reboot.obstacle(machine.with_gpu_holders(self._host, self.state)) if self._spare_jobs else ""
 
     def for_next_boot(self) -> None:
         tool = next((name for name in platforms.INITRAMFS_TOOLS if self._host.which(name)), "")
@@ -43,8 +61,15 @@ class Activation(Stages):
         # Without the reload, systemd would run the units as they were before.
         if not activation.driver_is_usable(self.state) or (self.state.systemd.reload_due and not self._check_mode):
             return
-        self.run(activation.start_devices, partial(activation.settle_daemon, keep_stray=keep_stray))
-        self.run(*fabric_start.STAGES, peermem.load)
+        self.run(activation.start_devices)
+        found = self.state.persistenced
+        self._run_unless(
+            partial(persistenced.harm, owner=found.settled_owner, managed=found.roles, keep_stray=keep_stray),
+            partial(activation.settle_daemon, keep_stray=keep_stray),
+        )
+        self.run(fabric_start.load_modules)
+        self._run_unless(fabric_restart.harm, fabric_start.start_services)
+        self.run(peermem.load)
         self._ask_smi()
         answers = self.state.smi.status == "ok"
         self.run(activation.enable_persistence)

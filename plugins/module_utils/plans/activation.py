@@ -8,7 +8,7 @@ from ..catalog import layout, parts, platforms
 from ..catalog.boot_steps import READY_EXTRA, STANDBY_SERVICE
 from ..state.node import State
 from .ordering import BootOrder
-from .persistenced import strays
+from .persistenced import is_settled, units_to_stop
 from .steps import (
     UNIT_TIMEOUT,
     AwaitDaemon,
@@ -73,20 +73,6 @@ def start_devices(state: State) -> list[Step]:
     return started(state, layout.DEVICES_SERVICE) if layout.DEVICES_SERVICE in state.systemd.own_units else []
 
 
-def _is_settled(state: State, owner: str, keep_stray: bool) -> bool:
-    found, status = state.persistenced, state.systemd.active.get(owner)
-    if owner in state.systemd.jobs and all(each.unit == owner for each in found.host_daemons):
-        return True  # it is on its way
-    daemon = found.reachable if len(found.host_daemons) == 1 else None
-    if not daemon:
-        return False
-    if daemon.unit == owner:
-        return status == "active"
-    if owner == found.stock_unit:
-        return keep_stray and daemon in strays(found)
-    return daemon.unit == STANDBY_SERVICE and status != "failed"
-
-
 def settle_daemon(state: State, keep_stray: bool) -> list[Step]:
     """One reachable daemon in the owner's unit, and every pass-through up. A healthy owner is not touched."""
     found, active = state.persistenced, state.systemd.active
@@ -95,11 +81,10 @@ def settle_daemon(state: State, keep_stray: bool) -> list[Step]:
         return []
     managed = (*found.roles, STANDBY_SERVICE)
     steps: list[Step] = [systemctl("reset-failed", unit) for unit in managed if active.get(unit) == "failed"]
-    if not _is_settled(state, owner, keep_stray):
+    if not is_settled(state, owner, keep_stray):
         # Every daemon deletes the socket as it ends, so all must go before one starts. Units that require
         # these stay up: their requirement is met again in a moment.
-        holders = found.holding_units.intersection(managed)
-        stopped = sorted(unit for unit in {owner, *holders} if active.get(unit, "failed") != "failed")
+        stopped = units_to_stop(state, owner, found.roles)
         steps += [alone("stop", unit) for unit in stopped]
         steps += [Terminate(each.pid) for each in found.host_daemons]
         steps += [Remove(layout.DAEMON_PID_FILE), *start_unit(state, owner)]

@@ -7,7 +7,7 @@ from typing import Any
 from ..catalog import boot_steps, layout
 from ..catalog.fabric import DROP_IN, MANAGER, SERVICES, TITLES
 from ..state.node import State
-from . import fabric_needs, files
+from . import fabric_needs, fabric_restart, files
 from .ordering import BootOrder
 
 
@@ -55,6 +55,7 @@ def _notes(state: State, needed: list[str]) -> list[str]:
 
 
 def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
+    fabric_restart.require_no_restart(state, wishes)
     needed = fabric_needs.components(state, wishes)
     left_alone = fabric_needs.enabled(wishes) is False
     # What is installed gets its condition also where it is not needed: that is where it would fail.

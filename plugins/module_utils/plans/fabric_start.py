@@ -61,6 +61,3 @@ def start_services(state: State) -> list[Step]:
             steps += start_unit(state, service.unit, START_TIMEOUTS[component], optional=component == IMEX)
             steps += [AWAIT_GPUS] * (component == MANAGER)
     return steps
-
-
-STAGES = (load_modules, start_services)

@@ -41,3 +41,11 @@ def listed(holders: Sequence[Holder]) -> str:
     if len(holders) > MOST_NAMED:
         return f"{named} and {len(holders) - MOST_NAMED} more"
     return named
+
+
+def refusal(jobs: Sequence[Holder], change: str, way_out: str) -> str:
+    """The message for a change that waits for these jobs."""
+    return (
+        f"The GPUs are in use by {listed(jobs)}, and this run would {change}. {way_out} "
+        "Or run again once they have ended, or give consent with gpunode_interrupt_jobs: true."
+    )

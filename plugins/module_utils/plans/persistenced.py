@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Iterable
 
 from ..catalog import boot_steps, layout
 from ..catalog.boot_steps import STANDBY_SERVICE
@@ -11,7 +11,7 @@ from ..catalog.layout import OWNER, PASS_THROUGH, STOCK_UNIT
 from ..errors import NodeError
 from ..state.node import State
 from ..state.services import Daemon, Owner, Persistenced
-from . import files, values
+from . import files, gpu_work, values
 from .ordering import BootOrder
 
 
@@ -26,6 +26,40 @@ def strays(found: Persistenced) -> list[Daemon]:
     """Daemons in units that show no sign of starting them again: a login, cron, a first-boot script."""
     known = {found.stock_unit, STANDBY_SERVICE, *(owner.unit for owner in found.owners)}
     return [daemon for daemon in found.host_daemons if daemon.unit not in known]
+
+
+def is_settled(state: State, owner: str, keep_stray: bool) -> bool:
+    """Whether the one daemon runs where it should."""
+    found, status = state.persistenced, state.systemd.active.get(owner)
+    if owner in state.systemd.jobs and all(each.unit == owner for each in found.host_daemons):
+        return True  # it is on its way
+    daemon = found.reachable if len(found.host_daemons) == 1 else None
+    if not daemon:
+        return False
+    if daemon.unit == owner:
+        return status == "active"
+    if owner == found.stock_unit:
+        return keep_stray and daemon in strays(found)
+    return daemon.unit == STANDBY_SERVICE and status != "failed"
+
+
+def units_to_stop(state: State, owner: str, managed: Iterable[str]) -> list[str]:
+    """The units that must stop before the owner can start its daemon."""
+    holders = state.persistenced.holding_units.intersection((*managed, STANDBY_SERVICE))
+    return sorted(unit for unit in {owner, *holders} if state.systemd.active.get(unit, "failed") != "failed")
+
+
+def harm(state: State, owner: str, managed: Iterable[str], keep_stray: bool) -> str:
+    """Why the daemon must stay as it is, if it must. Jobs outlive it, but not the stop of a unit that they run in."""
+    if not owner or is_settled(state, owner, keep_stray):
+        return ""
+    stopped = units_to_stop(state, owner, managed)
+    jobs = [each for each in gpu_work.gpu_work(state) if each.unit in stopped]
+    if not jobs:
+        return ""
+    units = " and ".join(sorted({each.unit for each in jobs}))
+    change = f"end them by stopping {units}, so that {owner} can start nvidia-persistenced"
+    return gpu_work.refusal(jobs, change, "Move them to a unit of their own.")
 
 
 def _idle(found: Persistenced) -> set[str]:
@@ -170,6 +204,9 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     order.add(found.stock_unit, "multi-user.target")  # it is about to be enabled
     drop_ins = _drop_ins(found, adopted, order)
     owner = adopted.unit if adopted else found.stock_unit
+    keep_stray = policy != "replace"
+    if not (wishes["image"] or wishes["interrupt_jobs"]) and (reason := harm(state, owner, drop_ins, keep_stray)):
+        raise NodeError(reason)
     outdated = [files.absent(_drop_in(unit)) for unit in found.roles if unit not in drop_ins]
     # Units stand aside before the owner is written, so that a run cut short never leaves two owners enabled.
     aside = [file for unit, file in drop_ins.items() if unit != owner]
@@ -177,5 +214,5 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
         "owner": owner,
         "files": [*aside, _standby(state, adopted), drop_ins[owner], *outdated, *_stock_unit(state)],
         "notes": _notes(found, owner),
-        "keep_stray": policy != "replace",
+        "keep_stray": keep_stray,
     }

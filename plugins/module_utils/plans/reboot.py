@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..state.node import State
-from . import devices
+from . import devices, gpu_work
 from .mig.change import is_pending
 from .settings import changes
 
@@ -34,3 +34,14 @@ def reboot_reasons(state: State) -> list[str]:
             "running again once they have ended will do as well"
         )
     return reasons
+
+
+def obstacle(state: State) -> str:
+    """The work that a reboot would end, in words. Empty on an idle node."""
+    jobs = gpu_work.gpu_work(state)
+    if jobs:
+        return f"the GPUs are in use by {gpu_work.listed(jobs)}"
+    # A reload waits for these containers, so a reboot in its place must too.
+    if state.systemd.reload_due and state.systemd.reload_would_break:
+        return f"containers have the GPUs ({', '.join(state.systemd.reload_would_break)})"
+    return ""

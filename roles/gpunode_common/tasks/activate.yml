@@ -4,24 +4,31 @@
     image: "{{ __gpunode_common_plan.shared.image }}"
     driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
     force_reload: "{{ gpunode_force_reload }}"
+    interrupt_jobs: "{{ __gpunode_common_plan.shared.interrupt_jobs }}"
     keep_stray: "{{ __nvidia_persistenced_plan.keep_stray | default(true) }}"
     parts_follow: "{{ __gpunode_common_parts_follow | default(false) }}"
   register: __gpunode_common_activation
 
 - name: Handle a reboot that is due
   when: __gpunode_common_activation.reboot_reasons | length > 0
+  vars:
+    __gpunode_common_obstacle: "{{ __gpunode_common_activation.reboot_obstacle }}"
+    __gpunode_common_reboots: "{{ gpunode_reboot | bool and __gpunode_common_obstacle | length == 0 }}"
   block:
     - name: Say why a reboot is due
       ansible.builtin.debug:
         msg: >-
           A reboot is due: {{ __gpunode_common_activation.reboot_reasons | join('; ') }}.
-          {{ 'Rebooting.' if gpunode_reboot | bool else 'With gpunode_reboot: true, the run would do it.' }}
+          {% if __gpunode_common_reboots | bool %}Rebooting.
+          {%- elif __gpunode_common_obstacle %}It waits, since {{ __gpunode_common_obstacle }}.
+          Drain the node and run with gpunode_reboot: true, or add gpunode_interrupt_jobs: true.
+          {%- else %}With gpunode_reboot: true, the run would do it.{% endif %}
 
     - name: Reboot
       ansible.builtin.import_tasks: reboot.yml
-      when: gpunode_reboot | bool
+      when: __gpunode_common_reboots | bool
 
     - name: Finish after the reboot
       gpunode.core.node_activate: *activation
       register: __gpunode_common_rebooted
-      when: gpunode_reboot | bool
+      when: __gpunode_common_reboots | bool

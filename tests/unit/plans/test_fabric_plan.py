@@ -95,7 +95,9 @@ START = [f"systemctl start {MANAGER_UNIT}", "/usr/local/bin/gpunode wait"]
 )
 def test_steps(machine, changes, steps):
     state = changed(machine, **changes)
-    assert [line for stage in fabric_start.STAGES for line in lines(stage(state))] == steps
+    assert [
+        line for stage in (fabric_start.load_modules, fabric_start.start_services) for line in lines(stage(state))
+    ] == steps
 
 
 @pytest.mark.parametrize(

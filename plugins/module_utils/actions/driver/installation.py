@@ -10,7 +10,7 @@ from ...catalog.platforms import DISTRO, EXISTING, NVIDIA, RUNFILE
 from ...errors import NodeError
 from ...host import Host
 from ...plans import node
-from ...plans.driver import existing, kernel, orders, settled
+from ...plans.driver import existing, kernel, orders, running_jobs, settled
 from ...plans.driver.order import ABSENT, Order, Signing
 from ...plans.driver.transactions import Transaction
 from ...probes import machine, systemd
@@ -40,7 +40,16 @@ def _saved(record: Record) -> Entry:
 
 
 class Installation:
-    def __init__(self, host: Host, state: State, order: Order, fetch: Fetch, cache: ModuleCache | None = None) -> None:
+    def __init__(
+        self,
+        host: Host,
+        state: State,
+        order: Order,
+        fetch: Fetch,
+        cache: ModuleCache | None = None,
+        spare_jobs: bool = False,
+    ) -> None:
+        self._spare_jobs = spare_jobs
         self._cache = cache or ModuleCache(host)
         self._host, self._before, self._order, self._fetch = host, state, order, fetch
         self._manager = MANAGERS[node.system_of(state).package_manager](host, order)
@@ -52,11 +61,14 @@ class Installation:
         try:
             planned, installer = self._prepare()
             self._cache.expect(self._before, self._manager, planned)
+            if self._spare_jobs:
+                self._require_still_idle(planned)
         except EntriesWantedError:
             self._undo.restore()
             return
         except NodeError as error:
             self._undo.restore()
+            self._host.remove(runfile.PATH)
             raise NodeError(f"{error} The driver was not touched.") from error
         links = tuple(sorted({*self._before.platform.record.boot_links, *boot_links.present(self._host)}))
         record = replace(self._record(planned), boot_links=links)
@@ -96,6 +108,13 @@ class Installation:
         if run_it:
             runfile.download(host, order, self._fetch)
         return planned, run_it
+
+    def _require_still_idle(self, planned: Transaction) -> None:
+        """A job may have started during the downloads."""
+        before = self._before
+        change = running_jobs.change_by(before, planned, self._manager.foresee(planned))
+        change = change or running_jobs.runfile_change(before, self._order)
+        running_jobs.require_idle(machine.with_gpu_holders(self._host, before), change)
 
     def _record(self, planned: Transaction) -> Record:
         """The record to be, with the holds and the completeness of the one that is."""

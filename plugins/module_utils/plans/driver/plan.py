@@ -7,7 +7,8 @@ from typing import Any
 from ...catalog.platforms import EXISTING, RUNFILE
 from ...errors import NodeError
 from ...state.node import State
-from . import existing, kernel, settled
+from .. import fabric_restart
+from . import after_upgrade, existing, kernel, running_jobs, settled
 from .order import ABSENT, Order
 from .orders import Request
 
@@ -34,10 +35,18 @@ def require_possible(state: State, order: Order) -> None:
         kernel.require_space(state)
 
 
+def _require_no_harm(state: State, order: Order, variables: dict[str, Any]) -> None:
+    if not variables["interrupt_jobs"]:
+        running_jobs.require_idle(state, running_jobs.certain_change(state, order))
+
+
 def driver(state: State, variables: dict[str, Any]) -> dict[str, Any]:
     order = Request(state, variables).for_driver()
     due = order is not None and not settled.is_settled(state, order)
     if order and due:
+        if not variables.get("for_upgrade"):
+            after_upgrade.require_kept(state, order)
+            _require_no_harm(state, order, variables)
         require_possible(state, order)
     return {
         "source": order.source if order else EXISTING,
@@ -49,4 +58,7 @@ def driver(state: State, variables: dict[str, Any]) -> dict[str, Any]:
 
 def fabric(state: State, variables: dict[str, Any]) -> dict[str, Any]:
     order = Request(state, variables).for_fabric()
+    if order:
+        _require_no_harm(state, order, variables)
+        fabric_restart.require_no_restart(state, variables)
     return {"work": describe(order) if order else "", "variables": variables}

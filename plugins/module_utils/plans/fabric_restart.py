@@ -1,0 +1,41 @@
+"""Whether a start of Fabric Manager would set the switches up anew under running jobs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..catalog.fabric import MANAGER, SERVICES
+from ..errors import NodeError
+from ..state.node import State
+from . import fabric_needs, fabric_start, gpu_work
+
+UNREGISTERED = {"Not Started", "In Progress"}
+WAY_OUT = "Drain the node first, as gpunode.core.upgrade does."
+
+
+def _would_start(state: State) -> bool:
+    unit = state.fabric.unit(MANAGER)
+    on_its_way = unit.status == "activating" or SERVICES[MANAGER].unit in state.systemd.jobs
+    if unit.masked or on_its_way or fabric_start.is_running(state, MANAGER):
+        return False
+    if MANAGER not in state.fabric.installed:  # the run installs it, unless a container brings the driver
+        return MANAGER in fabric_needs.for_hardware(state) and state.driver.root == "/"
+    return bool(unit.file) and not fabric_start.objection(state, MANAGER)
+
+
+def harm(state: State) -> str:
+    """Why Fabric Manager must stay down, if it must. From H100 on, jobs outlive it."""
+    jobs = gpu_work.gpu_work(state)
+    # CUDA does not start on GPUs that have not joined the fabric, so whoever holds those only waits for it.
+    states = {gpu.fabric_state for gpu in state.smi.gpus}
+    only_waiting = bool(states) and states <= UNREGISTERED
+    if not jobs or only_waiting or not _would_start(state):
+        return ""
+    return gpu_work.refusal(jobs, "start Fabric Manager, which sets the NVSwitches up anew", WAY_OUT)
+
+
+def require_no_restart(state: State, wishes: dict[str, Any]) -> None:
+    if wishes["image"] or wishes["interrupt_jobs"] or fabric_needs.enabled(wishes) is False:
+        return
+    if reason := harm(state):
+        raise NodeError(reason)
