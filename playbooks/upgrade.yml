@@ -1,7 +1,7 @@
 ---
 # The role makes the batches. With `serial`, a batch whose nodes all fail would end the run without its report.
 - name: Upgrade the NVIDIA driver, on a canary and then in batches
-  hosts: "{{ gpunode_hosts | default('all') }}"
+  hosts: "{{ query('gpunode.core.play_hosts', gpunode_hosts | default('all')) }}"
   become: true
   gather_facts: false
   strategy: ansible.builtin.linear

@@ -1,25 +1,29 @@
 """Draining against Debian's real Slurm, with a job that runs."""
 
+import shlex
 import shutil
 
 import pytest
 
 from plugins.module_utils.actions.drain.slurm import SlurmNode
 from plugins.module_utils.actions.perform import wait_until
-from plugins.module_utils.checks.finding import PASS, Finding
+from plugins.module_utils.checks.finding import FAIL, PASS, Finding
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.host import Host
-from plugins.module_utils.plans.slurm import decide, standing
+from plugins.module_utils.plans.slurm import decide
+from plugins.module_utils.plans.slurm_node import standing
 from tests.lab import nodes, slurm
 from tests.lab.rollouts import Rehearsal, acts
 
-HEALTH = "gpunode: devices.missing: A device is missing."
+HEALTH = "gpunode: devices.missing: A device is missing. (boot aaaa)"
 
 
 def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monkeypatch):
     slurm.extend_pool()
     head = boot("n")
-    slurm.install(head)
+    slurm.write(head, "/etc/slurm/epilog", "#!/bin/sh\n! rm /tmp/epilog-fails\n")
+    head.check_output("chmod 755 /etc/slurm/epilog")
+    slurm.install(head, "Epilog=/etc/slurm/epilog\n")
     head.check_output("systemctl restart slurmd")
     (tmp_path / "scontrol").write_text(
         f'#!/bin/sh\nexec {shutil.which("docker")} exec {nodes.container("n")} scontrol "$@"'
@@ -30,12 +34,18 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
     def shown():
         return head.run("sinfo --noheader --format='%T %E'").stdout.strip().replace("*", "")
 
-    def health_check_would():
-        return decide(standing(head.check_output("scontrol show node gpu1")), [Finding("devices.missing", PASS, "")])
+    def health_check(status, boot="aaaa"):
+        findings = [Finding("devices.missing", status, "A device is missing.")]
+        update = decide(standing(head.check_output("scontrol show node gpu1")), findings, boot=boot).update
+        if update:
+            head.check_output(shlex.join(["scontrol", "update", "NodeName=gpu1", *update]))
 
-    assert wait_until(lambda: shown() == "idle none", 120, 1), shown()
-    head.check_output("sbatch --partition=all --chdir=/tmp --wrap 'until [ -e /tmp/end ]; do sleep 1; done'")
-    assert wait_until(lambda: shown() == "allocated none", 120, 1), shown()
+    def start_a_job():
+        assert wait_until(lambda: shown() == "idle none", 120, 1), shown()
+        head.check_output("sbatch --partition=all --chdir=/tmp --wrap 'until rm /tmp/end; do sleep 0.2; done'")
+        assert wait_until(lambda: shown() == "allocated none", 120, 1), shown()
+
+    start_a_job()
     given = {"drain": "slurm", "drain_host": "localhost", "node_name": "n", "drain_timeout": "1"}
     done = Rehearsal(tmp_path).run({"a": {}}, **given)
     assert done.rc == 2 and "failed a Slurm's jobs did not end within 1 s" in done.text, done.output
@@ -43,7 +53,7 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
 
     node = SlurmNode(Host(), ["unknown", "n"])
     node.mark('to "595"')
-    assert shown() == "draining gpunode upgrade: to 595"
+    assert shown() == "failing gpunode upgrade: to 595"
     head.check_output("touch /tmp/end")
     node.empty(300)
     assert shown() == "drained gpunode upgrade: to 595" and node.describe() == {"ours": True, "held_for": ""}
@@ -51,6 +61,24 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
     head.check_output("scontrol update NodeName=gpu1 State=DOWN Reason='gpunode upgrade: to 595 : Not responding'")
     node.release()
     assert shown() == "idle none"
+
+    # slurmctld drains a node whose epilog fails, and would leave no trace of that on a drained one.
+    start_a_job()
+    node.mark("to 595")
+    head.check_output("touch /tmp/epilog-fails /tmp/end")
+    node.empty(300)
+    node.release()
+    assert shown().startswith("drained Slurm drained it") and not node.describe()["ours"]
+    head.check_output("scontrol update NodeName=gpu1 State=RESUME")
+    start_a_job()
+    health_check(FAIL)
+    assert shown() == f"failing {HEALTH}"
+    head.check_output("touch /tmp/epilog-fails /tmp/end")
+    assert wait_until(lambda: "State=IDLE+DRAIN+FAIL " in head.check_output("scontrol show node gpu1"), 120, 1), shown()
+    health_check(PASS)
+    health_check(PASS)
+    assert shown().startswith("drained Slurm drained it")
+    head.check_output("scontrol update NodeName=gpu1 State=RESUME")
 
     # With ReturnToService, only a drain keeps jobs from a node that is down and then answers.
     head.check_output("scontrol update NodeName=gpu1 State=DOWN Reason='bad DIMM'")
@@ -60,11 +88,20 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
     assert shown() == "drained bad DIMM"
     head.check_output("scontrol update NodeName=gpu1 State=RESUME")
 
-    head.check_output(f"scontrol update NodeName=gpu1 State=DRAIN Reason='{HEALTH}'")
+    health_check(FAIL)
     node.mark("to 595")
-    assert not health_check_would().update
+    health_check(PASS)
     node.release()
-    assert shown() == f"drained {HEALTH}" and "State=UNDRAIN" in health_check_would().update
+    assert shown() == f"drained {HEALTH}"
+    # A slow reboot, with slurmctld's own time-out.
+    head.check_output(
+        "echo SlurmdTimeout=3 >>/etc/slurm/slurm.conf; systemctl stop slurmd; systemctl restart slurmctld"
+    )
+    assert wait_until(lambda: shown() == f"drained {HEALTH} : Not responding", 120, 1), shown()
+    assert "State=DOWN+DRAIN" in head.check_output("scontrol show node gpu1")
+    head.check_output("sed -i /SlurmdTimeout/d /etc/slurm/slurm.conf; systemctl restart slurmctld slurmd")
+    health_check(PASS, boot="bbbb")
+    assert wait_until(lambda: shown() == "idle none", 120, 1), shown()
 
     node.mark("to 595")
     head.check_output("scontrol update NodeName=gpu1 State=DRAIN Reason='new fans'")

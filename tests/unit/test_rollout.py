@@ -10,7 +10,7 @@ from plugins.module_utils.actions.drain.slurm import SlurmNode
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.host import Result
 from plugins.module_utils.plans.drain import slurm
-from plugins.module_utils.plans.slurm import Standing
+from plugins.module_utils.plans.slurm_node import Standing
 from plugins.module_utils.state.node import State
 from plugins.module_utils.state.services import Systemd
 from plugins.plugin_utils.rollout import schedule, text, wishes
@@ -196,31 +196,49 @@ def test_a_disruption_budget_is_named_once():
 OURS, HEALTH = "gpunode upgrade: why", "gpunode: devices.missing: Gone."
 
 
+def in_slurm(states, reason):
+    return Standing(frozenset(states.split("+")), reason and f"{reason} [root@2026-01-02T03:04:05]")
+
+
 @pytest.mark.parametrize(
     ("states", "reason", "marks", "releases"),
     [
-        ("MIXED", "", OURS, ""),
+        ("IDLE", "", f"State=DRAIN Reason={OURS}", ""),
+        ("MIXED", "", f"State=FAIL Reason={OURS}", ""),
+        ("MIXED+FAIL", OURS, "", "State=RESUME Reason=none"),
+        ("MIXED+FAIL", HEALTH, f"Reason={OURS} ;; was: {HEALTH}", ""),
+        ("MIXED+FAIL", f"{OURS} ;; was: {HEALTH}", "", f"Reason={HEALTH}"),
+        ("MIXED+DRAIN", OURS, f"State=FAIL Reason={OURS}", "State=UNDRAIN Reason=none"),
         ("IDLE+DRAIN", "new fans", "", ""),
-        ("DOWN", "Not responding", f"{OURS} ;; was: Not responding", ""),
-        ("DOWN+DRAIN", f"{OURS} ;; was: bad DIMM", "", "State=DRAIN Reason=bad DIMM"),
+        ("IDLE+DRAIN", "Kill task failed", "", ""),
+        ("DOWN", "Not responding", f"State=DRAIN Reason={OURS} ;; was: Not responding", ""),
+        ("DOWN+DRAIN", f"{OURS} ;; was: bad DIMM : A3", "", "State=DRAIN Reason=bad DIMM : A3"),
         ("IDLE+DRAIN", f"{OURS} ;; was: bad DIMM", "", "State=DRAIN Reason=bad DIMM"),
         ("DOWN+DRAIN", f"{OURS} ;; was: Not responding", "", "State=UNDRAIN Reason=Not responding"),
-        ("IDLE+DRAIN+INVALID_REG", OURS, "", ""),
         ("IDLE+DRAIN", f"{OURS} ;; was: Not responding", "", "State=UNDRAIN Reason=none"),
         ("DOWN+FAIL", "smoke", "", ""),
         ("IDLE+FAIL", "smoke", "", ""),
-        ("DOWN+DRAIN", HEALTH, "", ""),
-        ("IDLE+DRAIN", HEALTH, f"{OURS} ;; was: {HEALTH}", ""),
+        ("DOWN+DRAIN", HEALTH, f"State=DRAIN Reason={OURS} ;; was: {HEALTH}", ""),
+        ("IDLE+DRAIN", HEALTH, f"State=DRAIN Reason={OURS} ;; was: {HEALTH}", ""),
         ("IDLE+DRAIN", OURS, "", "State=UNDRAIN Reason=none"),
         ("IDLE+DRAIN+REBOOT_REQUESTED", OURS, "", ""),
-        ("DOWN+DRAIN", f"{OURS} : Not responding", OURS, "State=RESUME Reason=none"),
+        ("MIXED+FAIL+DRAIN+REBOOT_REQUESTED", OURS, "", ""),
+        ("DOWN+DRAIN", f"{OURS} : Not responding", f"State=DRAIN Reason={OURS}", "State=RESUME Reason=none"),
         ("IDLE+DRAIN", f"{OURS} ;; was: {HEALTH}", "", f"State=DRAIN Reason={HEALTH}"),
     ],
 )
 def test_slurm(states, reason, marks, releases):
-    now = Standing(frozenset(states.split("+")), reason and f"{reason} [root@2026-01-02T03:04:05]")
-    assert slurm.mark(now, "why") == ("State=DRAIN", f"Reason={marks}") * bool(marks)
-    assert " ".join(slurm.release(now)) == releases
+    now = in_slurm(states, reason)
+    assert (" ".join(slurm.mark(now, "why")), " ".join(slurm.release(now))) == (marks, releases)
+
+
+@pytest.mark.parametrize("reason", [OURS, HEALTH, f"{OURS} ;; was: {HEALTH}"])
+@pytest.mark.parametrize("states", ["MIXED+FAIL+DRAIN", "IDLE+FAIL+DRAIN", "IDLE+DRAIN+INVALID_REG"])
+def test_no_step_lifts_or_hides_a_drain_that_slurm_has_added(states, reason):
+    now = in_slurm(states, reason)
+    assert not slurm.is_ours(now) and "slurmctld's log" in slurm.held_for(now)
+    for update in (slurm.mark(now, "why"), slurm.follow(now), slurm.release(now)):
+        assert update[0] == "State=DRAIN" and update[1].startswith(f"Reason={slurm.held_for(now)}")
 
 
 def test_a_node_that_slurm_is_about_to_reboot_is_not_upgraded(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ OURS = f"gpunode: {CAUSE}: Not loaded."
 BROKEN = [Finding(CAUSE, "fail", "Not loaded."), Finding(EFFECT, "fail", "No answer.")]
 MENDED = [Finding(CAUSE, "pass", "Loaded."), Finding("devices.char_links", "warn", "No links.")]
 DRAIN, UNDRAIN = ("State=DRAIN", f"Reason={OURS}"), ("State=UNDRAIN", "Reason=none")
+HOLD, RESUME = ("State=FAIL", f"Reason={OURS}"), ("State=RESUME", "Reason=none")
 
 
 def shown(state, reason=""):
@@ -30,9 +31,9 @@ def shown(state, reason=""):
     ("state", "reason", "findings", "update"),
     [
         ("IDLE", "", MENDED, ()),
-        ("MIXED", "", BROKEN, DRAIN),
+        ("MIXED", "", BROKEN, HOLD),
         ("IDLE+MAINTENANCE+RESERVED", "", BROKEN, DRAIN),
-        ("ALLOCATED+REBOOT_REQUESTED", "new kernel", BROKEN, DRAIN),
+        ("ALLOCATED+REBOOT_REQUESTED", "new kernel", BROKEN, HOLD),
         ("IDLE+DRAIN", OURS, BROKEN, ()),
         ("IDLE+DRAIN", "gpunode: health.gpu_missing: Lost.", BROKEN, DRAIN),
         ("IDLE+DRAIN", OURS, MENDED, UNDRAIN),
@@ -40,7 +41,16 @@ def shown(state, reason=""):
         ("IDLE+DRAIN", OURS, [Finding(CAUSE, "skip", "There is no NVIDIA GPU.")], ()),
         ("MIXED+DRAIN+REBOOT_REQUESTED", OURS, MENDED, ()),
         ("IDLE+DRAIN+POWERING_DOWN", OURS, MENDED, ()),
-        ("DOWN+DRAIN", OURS, MENDED, ()),
+        ("MIXED+FAIL", OURS, BROKEN, ()),
+        ("MIXED+FAIL", "gpunode: health.gpu_missing: Lost.", BROKEN, (f"Reason={OURS}",)),
+        ("MIXED+FAIL", OURS, MENDED, RESUME),
+        ("MIXED+DRAIN", OURS, BROKEN, HOLD),
+        ("IDLE+FAIL", OURS, BROKEN, DRAIN),
+        ("MIXED+FAIL+DRAIN+REBOOT_REQUESTED", OURS, BROKEN, ()),
+        ("DOWN+DRAIN+REBOOT_ISSUED", f"{OURS} : reboot issued", MENDED, ()),
+        ("DOWN+DRAIN", f"{OURS} : Not responding", MENDED, RESUME),
+        ("IDLE+DRAIN", OURS, [Finding("no_answer", "fail", "Late.")], ()),
+        ("IDLE+DRAIN", OURS, [Finding(CAUSE, "skip", "Unseen."), Finding(EFFECT, "fail", "No answer.")], ()),
         *(
             (state, reason, findings, ())
             for state, reason in (("IDLE+DRAIN", f"see {OURS}"), ("IDLE+DRAIN", ""), ("DOWN*", "x"), ("IDLE+FAIL", "x"))
@@ -50,6 +60,37 @@ def shown(state, reason=""):
 )
 def test_it_changes_only_a_node_that_is_in_service_or_that_it_drained(state, reason, findings, update):
     assert decide(slurm.standing(shown(state, reason)), findings).update == update
+
+
+@pytest.mark.parametrize("findings", [BROKEN, MENDED])
+@pytest.mark.parametrize(
+    ("state", "note", "cause"),
+    [
+        ("IDLE+DRAIN+FAIL", "", "as after a failed epilog"),
+        ("IDLE+DRAIN+INVALID_REG", "", "registration is invalid"),
+        ("DOWN+DRAIN", " : reboot issued : reboot complete", "set it down: reboot complete"),
+        ("DOWN+DRAIN", " : ResumeTimeout reached", "set it down: ResumeTimeout reached"),
+    ],
+)
+def test_a_node_that_slurm_took_out_meanwhile_is_left_to_a_person(state, note, cause, findings):
+    flag, reason = decide(slurm.standing(shown(state, OURS + note)), findings).update
+    assert flag == "State=DRAIN" and cause in reason and OURS in reason
+    assert decide(slurm.standing(shown("IDLE+DRAIN", reason.partition("=")[2])), MENDED).update == ()
+
+
+@pytest.mark.parametrize("notes", ["", " : Not responding", " : reboot issued : reboot timed out"])
+@pytest.mark.parametrize("state", ["DOWN+DRAIN", "DOWN+FAIL"])
+def test_a_node_that_a_slow_reboot_set_down_comes_back(state, notes):
+    down = slurm.standing(shown(state, f"{OURS} (boot aaaa){notes}"))
+    assert decide(down, MENDED, boot="bbbb").update == RESUME
+    # Also when it is not yet well at its first check.
+    later = decide(down, BROKEN, boot="bbbb").update[1].partition("=")[2]
+    assert decide(slurm.standing(shown("DOWN+DRAIN", later)), MENDED, boot="bbbb").update == RESUME
+
+
+def test_a_node_that_stopped_responding_without_a_reboot_stays_down():
+    down = slurm.standing(shown("DOWN+DRAIN", f"{OURS} (boot aaaa) : Not responding"))
+    assert decide(down, MENDED, boot="aaaa").update == ("State=UNDRAIN", "Reason=Not responding")
 
 
 def test_the_reason_is_one_short_line():
@@ -66,13 +107,13 @@ def check(live, doctor, *words, state="IDLE"):
     live.answer("show node", shown(state) if isinstance(state, str) else state)
     live.answer(" update ", "")
     assert slurm.run(live, parser.parse_args(["--node=n1", f"--scontrol={sys.executable}", *words])) == 0
-    return [call.line.partition(" update ")[2] for call in live.calls[2:]]
+    return [call.line.partition(" update ")[2] for call in live.calls if " update " in call.line]
 
 
 def test_a_doctor_that_hangs_drains_the_node_before_slurm_gives_up(live):
     (update,) = check(live, Result(-9, timed_out=True))
     assert update.startswith("NodeName=n1 State=DRAIN Reason=gpunode: no_answer: ")
-    assert smi.DEFAULT_TIMEOUT < live.calls[0].timeout < sum(call.timeout for call in live.calls) < 58
+    assert smi.DEFAULT_TIMEOUT < live.calls[0].timeout < sum(call.timeout for call in live.calls[:3]) < 58
 
 
 @pytest.mark.parametrize(

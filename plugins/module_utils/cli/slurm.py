@@ -10,18 +10,20 @@ import sys
 
 from ..checks import doctor, identity
 from ..checks.compat import node as compat
-from ..checks.finding import FAIL, Finding
+from ..checks.finding import FAIL, Finding, failures
 from ..checks.registry import FAULTS
 from ..errors import NodeError
 from ..host import SYSTEM_PATH, Host
-from ..plans.slurm import decide, standing
+from ..plans.slurm import NO_ANSWER, decide
+from ..plans.slurm_node import standing
+from ..probes.health import kernel_log, remembered
 from .output import say
 
 HELP = "drain this Slurm node while a check fails, and give it back afterwards"
 # slurmd kills its health check after 60 s. The doctor outlasts a hung nvidia-smi, and scontrol runs twice at most.
 DOCTOR_TIMEOUT = 42
 SCONTROL_TIMEOUT = 7
-NO_ANSWER = "no_answer"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 # Neither keeps a job from the GPUs.
 HARMLESS = (identity.NAME, compat.CONTAINERS)
 
@@ -45,6 +47,16 @@ def _scontrol(host: Host, program: str, *arguments: str) -> str:
     return result.out
 
 
+def _tell_slurm(host: Host, program: str, findings: list[Finding], arguments: argparse.Namespace) -> str:
+    # Asked after the doctor, so that what someone did to the node meanwhile is seen.
+    now = standing(_scontrol(host, program, "show", "node", arguments.node))
+    latent = [FAULTS[each].id for each in doctor.LATENT]
+    decision = decide(now, findings, (*HARMLESS, *arguments.ignore), latent, host.read(BOOT_ID)[:8])
+    if decision.update and not arguments.dry_run:
+        _scontrol(host, program, "update", f"NodeName={arguments.node}", *decision.update)
+    return decision.said
+
+
 def run(host: Host, arguments: argparse.Namespace) -> int:
     if not arguments.node:
         raise NodeError("SLURMD_NODENAME is not set, so slurmd did not start this. Name the node with --node.")
@@ -52,12 +64,13 @@ def run(host: Host, arguments: argparse.Namespace) -> int:
     if not program:
         raise NodeError(f"{arguments.scontrol} was not found. Name it with --scontrol.")
     findings = _diagnose(host, arguments.cuda)
-    # Asked last, so that what someone did to the node meanwhile is seen.
-    now = standing(_scontrol(host, program, "show", "node", arguments.node))
-    decision = decide(now, findings, (*HARMLESS, *arguments.ignore), [FAULTS[each].id for each in doctor.LATENT])
-    if decision.update and not arguments.dry_run:
-        _scontrol(host, program, "update", f"NodeName={arguments.node}", *decision.update)
-    say(f"{arguments.node}{' (dry run)' * arguments.dry_run}: {decision.said}")
+    try:
+        said = _tell_slurm(host, program, findings, arguments)
+    finally:
+        # Last, since slurmd may not wait for it.
+        if not arguments.dry_run and (failures(findings) or host.exists(remembered.PATH)):
+            kernel_log.remember(host)
+    say(f"{arguments.node}{' (dry run)' if arguments.dry_run else ''}: {said}")
     return 0
 
 

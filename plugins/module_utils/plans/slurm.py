@@ -7,39 +7,26 @@ from dataclasses import dataclass
 from typing import Collection, Sequence
 
 from ..checks.finding import FAIL, SKIP, Finding
-from ..errors import NodeError
+from ..state.health import LOG_IS_CUT
+from .slurm_node import (
+    GOING_DOWN,
+    MAX_REASON,
+    NOTE,
+    SILENT,
+    Standing,
+    as_reason,
+    hand_over,
+    hold,
+    lift,
+    slurms_own_reason,
+)
 
 # A reason that starts so is ours, and names the finding next.
 MARK = "gpunode: "
-MAX_REASON = 200
-# Some versions keep the reason of a node that is back in service. A drain of Slurm's own would then bear our mark.
-NO_REASON = "Reason=none"
-# Out of service by more than a drain: `scontrol update State=DRAIN` would clear FAIL.
-HELD = frozenset(("DOWN", "FAIL"))
-# With ASAP, these rely on the drain.
-GOING_DOWN = frozenset(("REBOOT", "REBOOT_REQUESTED", "REBOOT_ISSUED", "POWER_DOWN", "POWERING_DOWN"))
-
-
-@dataclass(frozen=True)
-class Standing:
-    """The node as Slurm has it."""
-
-    states: frozenset[str]
-    reason: str = ""
-
-    @property
-    def drained_for(self) -> str:
-        """The finding for which we drained it."""
-        ours = "DRAIN" in self.states and self.reason.startswith(MARK)
-        return self.reason[len(MARK) :].partition(":")[0] if ours else ""
-
-
-def standing(shown: str) -> Standing:
-    """From `scontrol show node`."""
-    states, reason = (re.findall(rf"^ +{key}=(.*)", shown, re.MULTILINE) for key in ("State", "Reason"))
-    if len(states) != 1:
-        raise NodeError(f"`scontrol show node` describes {len(states)} nodes, not one. Name this one with --node.")
-    return Standing(frozenset(re.findall("[A-Z_]+", states[0].partition(" ")[0])), "".join(reason[:1]))
+NO_ANSWER = "no_answer"
+# A reason ends with the boot in which the failure was last seen. It is `slow` if Slurm set the node down during it.
+# Slurm keeps this for us, since a diskless node keeps nothing.
+BOOT = re.compile(r" \((slow )?boot ([0-9a-f]+)\)$")
 
 
 @dataclass(frozen=True)
@@ -48,9 +35,25 @@ class Decision:
     update: Sequence[str] = ()  # for `scontrol update`
 
 
-def as_reason(text: str) -> str:
-    """One line that sinfo's columns and scontrol's quoting leave whole."""
-    return " ".join(re.sub(r'[^ -~]|["|]', " ", text).split())[:MAX_REASON]
+@dataclass(frozen=True)
+class _Drain:
+    """A drain of ours, as its reason describes it."""
+
+    finding: str
+    text: str  # the reason without its boot
+    rebooted: bool
+    down_by_reboot: bool
+
+
+def _our_drain(now: Standing, boot: str) -> _Drain | None:
+    if not now.bears(MARK):
+        return None
+    reason = now.text.partition(NOTE)[0]
+    noted = BOOT.search(reason)
+    rebooted = bool(noted and boot and noted[2] != boot)
+    # A person who sets a node down must give a reason, so DOWN under ours is slurmctld's doing.
+    down_by_reboot = "DOWN" in now.states and (not noted or rebooted or bool(noted[1]))
+    return _Drain(reason[len(MARK) :].partition(":")[0], BOOT.sub("", reason), rebooted, down_by_reboot)
 
 
 def _leading(findings: Sequence[Finding], latent: Collection[str]) -> Finding | None:
@@ -59,26 +62,59 @@ def _leading(findings: Sequence[Finding], latent: Collection[str]) -> Finding | 
     return next((each for each in failures if each.id in felt), None)
 
 
+def _why_unseen(drain: _Drain, findings: Sequence[Finding]) -> str:
+    """Why the doctor cannot tell that the cause of the drain is gone. Empty if it can."""
+    for each in findings:
+        if each.id == NO_ANSWER and drain.finding != NO_ANSWER:
+            return each.summary
+        # A reboot ends whatever the kernel had logged, however little of the new log is left.
+        if (each.id, each.status) == (drain.finding, SKIP) and not (drain.rebooted and each.summary == LOG_IS_CUT):
+            return each.summary
+    return ""
+
+
+def _held(now: Standing, text: str, boot: str, slow: bool) -> tuple[str, ...]:
+    ending = f" ({'slow ' if slow else ''}boot {boot})" if boot else ""
+    return hold(now, as_reason(text, MAX_REASON - len(ending)) + ending)
+
+
+def _give_back(now: Standing, drain: _Drain) -> Decision:
+    mended = f"{drain.finding} no longer keeps jobs from the GPUs"
+    if "DOWN" not in now.states or drain.down_by_reboot:
+        return Decision(f"Back in service, since {mended}.", lift(now))
+    if "FAIL" in now.states:  # only RESUME clears that, and it would clear DOWN too
+        return Decision("Still drained, since it stopped responding.", hold(now, now.text))
+    said = f"Undrained, since {mended}. It is down because it stopped responding, which ReturnToService decides on."
+    return Decision(said, ("State=UNDRAIN", f"Reason={SILENT}"))
+
+
 def decide(
-    standing: Standing, findings: Sequence[Finding], ignored: Collection[str] = (), latent: Collection[str] = ()
+    now: Standing,
+    findings: Sequence[Finding],
+    ignored: Collection[str] = (),
+    latent: Collection[str] = (),
+    boot: str = "",
 ) -> Decision:
-    """`findings` has the causes first. A `latent` one counts only as the cause of one that is not."""
-    ours, states = standing.drained_for, standing.states
-    if states & HELD or ("DRAIN" in states and not ours):
-        return Decision(f"Left as it is, since it is {'+'.join(sorted(states))} for another reason: {standing.reason}")
-    counted = [each for each in findings if each.id not in ignored]
-    leading = _leading(counted, latent)
-    if leading and leading.id == ours:
-        return Decision(f"Still drained for {ours}.")
-    if leading:
-        reason = as_reason(f"{MARK}{leading.id}: {leading.summary}")
-        return Decision(f"Drained for {leading.id}.", ("State=DRAIN", f"Reason={reason}"))
-    if not ours:
-        return Decision("No check that drains fails.")
-    # With every GPU off the bus, all checks are skipped and none fails.
-    if {each.status for each in counted if each.id == ours} == {SKIP}:
-        return Decision(f"Still drained, since {ours} could not be checked again.")
-    if states & GOING_DOWN:
+    """What to do about the doctor's findings, which have the causes first.
+
+    A `latent` finding counts only as the cause of one that is not. `boot` is the start of this boot's id.
+    """
+    drain = _our_drain(now, boot)
+    if now.is_closed and not drain:
+        return Decision(f"Left as it is, since it is {'+'.join(sorted(now.states))} for another reason: {now.reason}")
+    if drain and slurms_own_reason(now):
+        return Decision(f"Left to a person. {slurms_own_reason(now)}.", hand_over(now))
+    if drain and now.states & GOING_DOWN:
         return Decision("Still drained, since it is to reboot or power down.")
-    # Unlike RESUME, this undoes nothing but the drain, whatever happened since we looked.
-    return Decision(f"Back in service, since {ours} no longer keeps jobs from the GPUs.", ("State=UNDRAIN", NO_REASON))
+    counted = [each for each in findings if each.id not in ignored]
+    slow = bool(drain and drain.down_by_reboot)
+    # Before any other failure, whose reason would replace this one and take the drain with it when it ends.
+    if drain and (why := _why_unseen(drain, counted)):
+        said = f"Still drained, since {drain.finding} could not be checked again. {why}"
+        return Decision(said, hold(now, now.text) if drain.rebooted else _held(now, drain.text, boot, slow))
+    leading = _leading(counted, latent)
+    if leading and drain and leading.id == drain.finding:
+        return Decision(f"Still drained for {leading.id}.", _held(now, drain.text, boot, slow))
+    if leading:
+        return Decision(f"Drained for {leading.id}.", _held(now, f"{MARK}{leading.id}: {leading.summary}", boot, slow))
+    return _give_back(now, drain) if drain else Decision("No check that drains fails.")

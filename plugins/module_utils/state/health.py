@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+LOG_IS_CUT = "The kernel log no longer reaches back to the loading of the driver."
+
 
 @dataclass(frozen=True)
 class Event:

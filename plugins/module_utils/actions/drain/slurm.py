@@ -9,7 +9,7 @@ from typing import Any, Sequence
 from ...errors import NodeError
 from ...host import SYSTEM_PATH, Host, Result
 from ...plans.drain import slurm as plan
-from ...plans.slurm import GOING_DOWN, Standing, standing
+from ...plans.slurm_node import BUSY, GOING_DOWN, Standing, standing
 from ..perform import wait_until
 
 ELSEWHERE = ("/opt/slurm/bin",)  # AWS ParallelCluster's
@@ -82,9 +82,10 @@ class SlurmNode:
 
     def _is_idle(self) -> bool:
         now = self._staying_up()
-        if not plan.is_closed(now):
+        if not now.is_closed:
             raise NodeError(f"Someone returned {self.name} to service while its jobs were awaited.")
-        return not now.states & plan.BUSY
+        self._update(plan.follow(now))
+        return not now.states & BUSY
 
     def empty(self, timeout: int) -> None:
         if not wait_until(self._is_idle, timeout, min(POLL_INTERVAL, timeout)):

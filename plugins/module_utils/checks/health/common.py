@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Callable, Iterable, Sequence
 
 from ...state.hardware import SmiGpu
-from ...state.health import Event, Health
+from ...state.health import LOG_IS_CUT, Event, Health
 from ...state.node import State
 from ..finding import PASS, SKIP, Finding
 
@@ -44,10 +44,24 @@ def quoted(event: Event) -> str:
 
 
 def not_in_log(name: str, state: State, summary: str, evidence: Sequence[str] = ()) -> Finding:
+    """The finding for a fault that the log does not show. It passes only if the log has all that this driver said."""
     log = health(state).log
     if log.unread:
         return Finding(name, SKIP, log.unread)
-    return Finding(name, PASS, summary, [*evidence, *["the start of the kernel log is gone"] * (not log.whole)])
+    if not log.whole and not logged(state, "loaded"):
+        return Finding(name, SKIP, LOG_IS_CUT, evidence)
+    return Finding(name, PASS, summary, evidence)
+
+
+def no_cause_logged(name: str, state: State, summary: str, works: bool) -> Finding:
+    """The same, for a cause of something being down. While that `works`, the lost part of the log does not matter."""
+    if works and not health(state).log.unread:
+        return Finding(name, PASS, summary)
+    return not_in_log(name, state, summary)
+
+
+def all_answer(state: State) -> bool:
+    return all(answers(state, gpu.address) for gpu in state.own_gpus)
 
 
 def faults(state: State, fault: Callable[[SmiGpu], str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...state.node import State
 from ..finding import FAIL, SKIP, WARN, Finding
 from ..registry import finds
-from .common import before_this_driver, health, logged, not_in_log, quoted
+from .common import before_this_driver, health, logged, no_cause_logged, not_in_log, quoted
 
 RECENT = 3600
 REBUILD = "Build the module against the headers of {0}: `dkms remove` it, then run `dkms autoinstall -k {0}`."
@@ -33,8 +33,9 @@ def refused(state: State) -> Finding:
     events = [each for each in logged(state, "key", "symbol", "other_kernel") if not before_this_driver(state, each)]
     # The kernel does not say whose signature it rejects. With nvidia loaded, it is another module's.
     events = [each for each in events if each.kind != "key" or "nvidia" not in loaded]
-    if not events or not state.has_driver or {"nvidia", "nvidia_uvm"} <= set(loaded):
-        return not_in_log(name, state, "The kernel has refused no module that is missing.")
+    none_missing = not state.has_driver or {"nvidia", "nvidia_uvm"} <= set(loaded)
+    if not events or none_missing:
+        return no_cause_logged(name, state, "The kernel has refused no module that is missing.", none_missing)
     last = events[-1]
     fix = FIXES["drm" if "Unknown symbol drm_" in last.text else last.kind].format(state.kernels.running)
     return Finding(name, FAIL, "The kernel refused to load the module.", [*map(quoted, events)], fix)

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import chain
 from typing import Iterable, Iterator, Optional, Tuple
 
 from ...host import Host
 from ...state.health import Event, KernelLog
 from ..text import number
+from . import remembered
 
 TIMEOUT = 10
-MAX_CHARACTERS, MAX_JOURNAL_LINES = 32 * 1024 * 1024, 100_000
+MAX_JOURNAL_LINES = 100_000
 MAX_LINE, MAX_EVENTS = 400, 2000
 DMESG = ("dmesg",)
-JOURNAL = ("journalctl", "-k", "-b", "-q", "--no-pager", "-o", "short-monotonic", "-n", str(MAX_JOURNAL_LINES))
+THIS_BOOT = ("journalctl", "-k", "-b", "-q", "--no-pager", "-o", "short-monotonic")
+JOURNAL = (*THIS_BOOT, "-n", str(MAX_JOURNAL_LINES))
+WORDS = ("NVRM", "nvidia", "Loading of", "Lockdown")
+FIRST_WORDS = "Linux version"
+SEARCH = (*THIS_BOOT, f"--grep={'|'.join((*WORDS, FIRST_WORDS))}")
+PIECE = 1 << 20
 
 # dmesg's prefix, or the journal's. The later lines of a message have none.
 PREFIX = re.compile(r"\[ *([0-9]{1,12}\.[0-9]{1,9})\](?:\[ *[TC][0-9]+\])? (?:\S+ kernel: )?")
 ADDRESS = re.compile(r"\b([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2})\b", re.IGNORECASE)
+OF_THE_DRIVER = re.compile("|".join(WORDS))
 UNPRINTABLE = re.compile(r"[^ -~]")
 KINDS = {
     kind: re.compile(pattern)
@@ -50,13 +58,22 @@ def _stamp(line: str) -> float | None:
     return float(found[1]) if found else None
 
 
+def _lines_with_words(text: str) -> Iterator[str]:
+    """The lines that may concern the driver. A piece at a time, so that a flood of other lines costs little."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + PIECE) + 1 or len(text)
+        piece, start = text[start:end], end
+        if any(word in piece for word in WORDS):
+            yield from filter(OF_THE_DRIVER.search, piece.splitlines())
+
+
 def _relevant(text: str) -> Iterator[Line]:
     seconds = None
-    for line in text[-MAX_CHARACTERS:].splitlines():
-        if "NVRM" in line or "nvidia" in line or "Loading of" in line or "Lockdown" in line:
-            prefix = PREFIX.match(line)
-            seconds = float(prefix[1]) if prefix else seconds
-            yield seconds, line[prefix.end() if prefix else 0 :].strip()[:MAX_LINE]
+    for line in _lines_with_words(text):
+        prefix = PREFIX.match(line)
+        seconds = float(prefix[1]) if prefix else seconds
+        yield seconds, line[prefix.end() if prefix else 0 :].strip()[:MAX_LINE]
 
 
 def _address(message: str) -> str:
@@ -85,20 +102,44 @@ def events(lines: Iterable[Line]) -> tuple[Event, ...]:
 
 
 def _from_boot(text: str) -> bool:
-    return len(text) <= MAX_CHARACTERS and (_stamp(text) == 0 or "Linux version" in text[:4096])
+    return _stamp(text) == 0 or FIRST_WORDS in text[:4096]
 
 
-def probe(host: Host) -> KernelLog:
+def _journal(host: Host) -> str:
+    """The kernel's last lines. If there are more, journalctl searches them all, which it does only with PCRE2."""
+    last = host.run(JOURNAL, TIMEOUT).out
+    if _from_boot(last) or last.count("\n") < MAX_JOURNAL_LINES:
+        return last
+    found = host.run(SEARCH, TIMEOUT)
+    return found.out if found.ok else last
+
+
+def _read(host: Host) -> KernelLog:
     """The ring buffer is quick to read, but on a busy node it soon loses its start. The journal then supplies that."""
     answer = host.run(DMESG, TIMEOUT)
     ring = answer.out if answer.ok else ""
-    log, lines = KernelLog("", uptime=number(host.read("/proc/uptime"))), list(_relevant(ring))
-    if not _from_boot(ring):
-        journal = host.run(JOURNAL, TIMEOUT).out
-        if not ring.strip() and " kernel: " not in journal:
-            why = "it is empty" if answer.ok else answer.complaint
-            return KernelLog(f"The kernel log cannot be read ({why}). It usually takes root.")
-        start = _stamp(ring)
-        earlier = [each for each in _relevant(journal) if start is None or (each[0] or 0) < start]
-        log, lines = replace(log, whole=_from_boot(journal)), earlier + lines
-    return replace(log, events=events(lines))
+    journal = "" if _from_boot(ring) else _journal(host)
+    if not ring.strip() and " kernel: " not in journal:
+        why = "it is empty" if answer.ok else answer.complaint
+        return KernelLog(f"The kernel log cannot be read ({why}). It usually takes root.")
+    start = _stamp(ring)
+    earlier = (each for each in _relevant(journal) if start is None or (each[0] or 0) < start)
+    whole = _from_boot(ring) or _from_boot(journal)
+    return KernelLog("", events(chain(earlier, _relevant(ring))), whole, number(host.read("/proc/uptime")))
+
+
+def _key(event: Event) -> tuple[str, str, int, bool]:
+    return event.kind, event.address, event.code, event.fatal
+
+
+def probe(host: Host) -> KernelLog:
+    """The log, with the errors that it has lost and that `remember` had kept."""
+    log = _read(host)
+    present = set(map(_key, log.events))
+    lost = [each for each in remembered.read(host) if _key(each) not in present]
+    return replace(log, events=(*lost, *log.events))
+
+
+def remember(host: Host) -> None:
+    """Keeps the log's errors for later probes. It is for those who take a node out of service."""
+    remembered.write(host, probe(host).events)
