@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.plugin_utils.fleet import names, report, text
+from plugins.module_utils.state.gaps import DENIED, Gap
+from plugins.module_utils.diagnosis import diagnose
+from plugins.module_utils.state.parts import Part
+from plugins.plugin_utils.fleet import areas, names, page, report, text
 from tests.unit import fleets
 from tests.unit.builders import HEALTHY, KERNEL, NEW_KERNEL, VERSION, changed
 from tests.unit.fleets import H100, MISMATCH, NO_GPU, NO_SMI, NOT_READY, OLD_DRIVER, result
@@ -15,6 +18,11 @@ from tests.unit.fleets import H100, MISMATCH, NO_GPU, NO_SMI, NOT_READY, OLD_DRI
 
 def built(*results):
     return report.build({f"n{number}": each for number, each in enumerate(results, 1)}, fleets.CREATED)
+
+
+def statuses(state, *wanted):
+    found = built(result(state))["hosts"][0]["areas"]
+    return [found[each] for each in wanted]
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +47,40 @@ def test_causes_come_worst_and_widest_first_and_effects_are_none(large):
 
 
 def test_an_area_has_the_worst_of_its_findings():
-    areas = built(result(MISMATCH))["hosts"][0]["areas"]
-    assert [areas[each] for each in ("driver", "toolkit", "cdi")] == ["fail", "pass", "skip"]
+    assert statuses(MISMATCH, "driver", "toolkit", "cdi") == ["fail", "pass", "skip"]
+
+
+def test_mig_that_nvidia_smi_could_not_show_does_not_pass():
+    state = changed(H100, smi=NO_SMI, parts={"mig": Part()})
+    assert {each["id"]: each["status"] for each in result(state)["findings"]}["mig.two_managers"] == "pass"
+    assert statuses(state, "mig") == ["skip"]
+
+
+def test_what_a_host_lacks_does_not_pass():
+    assert statuses(HEALTHY, "driver", "fabric", "mig", "mps") == ["pass", "skip", "skip", "skip"]
+    assert set(built(result(NO_GPU))["hosts"][0]["areas"].values()) == {"skip"}
+
+
+def test_an_area_passes_only_if_all_of_it_could_be_read():
+    closed = changed(HEALTHY, gaps=(Gap(DENIED, "/etc/apt", ("platform.packages",)),))
+    assert statuses(closed, "driver", "devices") == ["skip", "pass"]
+    found = built(result(HEALTHY), result(closed))
+    assert "NOT CHECKED on 1 host: n2" in text.lines(found)
+    assert "Not everything may be read" in page.render(found)
+
+
+def test_a_whole_examination_passes_and_says_where_no_cuda_kernel_ran(node):
+    found = built(diagnose(node, "", False), diagnose(node, "", False, cuda=False))
+    passed = [area for area, status in found["hosts"][0]["areas"].items() if status == "pass"]
+    assert passed == ["boot", "devices", "driver", "health", "image", "persistenced"]
+    assert text.lines(found)[1] == "NOT CHECKED on 1 host: n2"
+    assert "No CUDA kernel ran" in text.lines(found)[2]
+
+
+def test_every_area_is_proven_by_checks_that_exist():
+    ids = {each["id"] for each in result(HEALTHY)["findings"]}
+    named = {f"{area}.{name}" for area, proof in areas.PROOF.items() for each in proof for name in each.split("|")}
+    assert named <= ids
 
 
 def test_the_odd_ones_out_and_gpus_are_counted_among_those_of_one_model(large):
@@ -74,7 +114,7 @@ def test_in_a_tie_no_value_is_usual():
     ("results", "first_line"),
     [
         ([HEALTHY, NO_GPU], "PASS: No fault on 1 GPU host"),
-        ([NO_GPU], "PASS: No GPU on 1 host"),
+        ([NO_GPU], "SKIP: No GPU on 1 host"),
         ([HEALTHY, NOT_READY], "WARN: 1 of 2 hosts with warnings"),
         ([HEALTHY, fleets.unreachable("n2")], "FAIL: 1 of 2 hosts not examined"),
         ([{}], "FAIL: 1 of 1 host not examined"),

@@ -19,6 +19,7 @@ REASONS = {
     DENIED: "This user may not read what this needs.",
     UNRECORDED: "The bundle does not have what this needs.",
 }
+CRASHED = "The check has crashed."
 MAX_NAMED = 20
 
 
@@ -49,7 +50,7 @@ class Judge:
         try:
             finding, failure = _without_secrets(check(self.state, *arguments)), ""
         except Exception as error:
-            finding, failure = Finding(name, SKIP, "The check has crashed."), f"checking {name}: {crash(error)}"
+            finding, failure = Finding(name, SKIP, CRASHED), f"checking {name}: {crash(error)}"
         gaps = self._watch.met()
         if all(gap.cause == DENIED for gap in gaps):
             self.crashes += [Gap(FAILED, failure)] * bool(failure)

@@ -8,6 +8,7 @@ from typing import Any, Dict, Iterator, Mapping, Sequence
 from ...module_utils.checks.causes import RANK
 from ...module_utils.checks.finding import FAIL, PASS, SKIP, WARN
 from ...module_utils.redact import scrubbed
+from . import areas
 from .names import natural
 
 SCHEMA = 1
@@ -28,15 +29,6 @@ def _error(result: Mapping[str, Any]) -> str:
     return said if len(said) <= MAX_ERROR else f"{said[: MAX_ERROR // 2]} ... {said[-MAX_ERROR // 2 :]}"
 
 
-def _areas(findings: Sequence[Record]) -> dict[str, str]:
-    """The worst of each area. One that is `skip` had no check that could look."""
-    areas: dict[str, str] = {}
-    for status in (FAIL, WARN, PASS, SKIP):
-        for finding in (each for each in findings if each["status"] == status):
-            areas.setdefault(finding["id"].partition(".")[0], status)
-    return dict(sorted(areas.items()))
-
-
 def _host(name: str, result: Mapping[str, Any]) -> Record:
     empty: Record = {"error": "", "node": None, "reboot_reasons": [], "areas": {}, "findings": []}
     if result.get("failed") or "findings" not in result:
@@ -44,7 +36,7 @@ def _host(name: str, result: Mapping[str, Any]) -> Record:
         return {"name": name, "status": status, **empty, "error": _error(result)}
     findings, node = [dict(each) for each in result["findings"]], dict(result["node"])
     status = NO_GPU if result["status"] == PASS and not node["gpu_count"] else result["status"]
-    found = {"node": node, "reboot_reasons": list(result["reboot_reasons"]), "areas": _areas(findings)}
+    found = {"node": node, "reboot_reasons": list(result["reboot_reasons"]), "areas": areas.of(findings)}
     return {"name": name, "status": status, **empty, **found, "findings": findings}
 
 
@@ -93,13 +85,20 @@ def _comparisons(hosts: Sequence[Record]) -> Iterator[Record]:
     yield from (_comparison("gpu_count", models[model], model) for model in sorted(models))
 
 
+def _verdict(counts: Mapping[str, int]) -> str:
+    """`skip` for a fleet in which no host has a GPU to examine."""
+    if any(counts[status] for status in FAILS_THE_RUN):
+        return FAIL
+    return next((status for status in (WARN, PASS) if counts[status]), SKIP)
+
+
 def build(results: Mapping[str, Mapping[str, Any]], created: str) -> Record:
     hosts = [_host(name, results[name]) for name in sorted(results, key=natural)]
     counts = Counter(host["status"] for host in hosts)
     return {
         "schema": SCHEMA,
         "created": created,
-        "status": FAIL if any(map(counts.get, FAILS_THE_RUN)) else WARN if counts[WARN] else PASS,
+        "status": _verdict(counts),
         "counts": {status: counts[status] for status in STATUSES},
         "causes": _causes(hosts),
         "comparisons": list(_comparisons(hosts)),

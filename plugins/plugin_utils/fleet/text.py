@@ -6,13 +6,18 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Iterator, Sequence
 
-from ...module_utils.checks.finding import FAIL, PASS, WARN
+from ...module_utils.checks.finding import FAIL, PASS, SKIP, WARN
 from . import names
 from .report import ERROR, NO_GPU, UNREACHABLE, Record, problems
 
 LABELS = {FAIL: "Fail", UNREACHABLE: "Unreachable", ERROR: "Error", WARN: "Warn", PASS: "Pass", NO_GPU: "No GPU"}
 MEANINGS = {UNREACHABLE: "Ansible could not connect.", ERROR: "The doctor could not run."}
 TRAITS = {"driver": "Driver", "kernel": "Kernel", "gpu_count": "GPU count"}
+# What a host that passes may still have left out: the check that is then skipped, and the words for it.
+OMISSIONS = {
+    "health.incomplete": "Not everything may be read. Run as root for every check.",
+    "health.cuda_failed": "No CUDA kernel ran. gpunode_doctor_cuda=true runs one on each free GPU.",
+}
 MAX_NAMES = 100
 MAX_ODD_VALUES = 5
 
@@ -60,6 +65,16 @@ def with_status(report: Record, status: str) -> list[Record]:
     return [host for host in report["hosts"] if host["status"] == status]
 
 
+def omissions(report: Record) -> dict[str, list[str]]:
+    """What was left out -> the hosts on which no failure accounts for that."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for host in (each for each in report["hosts"] if each["status"] in (PASS, WARN)):
+        for finding in host["findings"]:
+            if finding["status"] == SKIP and finding["id"] in OMISSIONS:
+                found[OMISSIONS[finding["id"]]].append(host["name"])
+    return found
+
+
 def subject(comparison: Record) -> str:
     return TRAITS[comparison["trait"]] + f" ({comparison['among']})" * bool(comparison["among"])
 
@@ -85,6 +100,9 @@ def _other_lines(report: Record) -> Iterator[str]:
         if hosts:
             yield f"{LABELS[status].upper()} on {count(len(hosts))}: {_few([each['name'] for each in hosts])}"
         yield from (f"     On {each['name']}: {each['error']}" for each in hosts[:1] if each["error"])
+    for omission, skipping in omissions(report).items():
+        yield f"NOT CHECKED on {count(len(skipping))}: {_few(skipping)}"
+        yield f"     {omission}"
     due = [host["name"] for host in report["hosts"] if host["reboot_reasons"]]
     if due:
         yield f"REBOOT DUE on {count(len(due))}: {_few(due)}"
