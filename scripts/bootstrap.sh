@@ -66,7 +66,9 @@ on_exit() {
     else
         record "$outcome" "$status"
         # A resumed run that a shutdown cut short is tried again at the next boot.
-        [[ $outcome = rebooting || $outcome = interrupted ]] || rm -rf "$UNIT_LINK" "$UNIT_FILE" "$home/variables"
+        if ! [[ $outcome = rebooting || ($outcome = interrupted && $resumed = true) ]]; then
+            rm -rf "$UNIT_LINK" "$UNIT_FILE" "$home/variables"
+        fi
     fi
     exit "$status"
 }

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 
-from tests.lab import cloud, nodes, verify
+from tests.lab import cloud, drivers, nodes, verify
 
 SCRIPT = "env PIP_COMPILE=false PIP_NO_INDEX=1 PIP_FIND_LINKS=/opt/wheels bash /opt/bootstrap.sh"
 RUN = f"{SCRIPT} --collection /opt/core.tar.gz"
@@ -69,7 +69,11 @@ def test_user_data_provisions_reboots_once_and_ends_ready_to_bake_itself(boot, t
     verify.boot_is_clean(node)
 
     ends(node, f"{RUN} --sha256 {'0' * 64}", 3, "another checksum")
-    ends(node, f"timeout --preserve-status 1 {RUN}", 2, "Interrupted")
+    ends(node, f"timeout --preserve-status 1 {RUN} -e gpunode_proxy=", 2, "Interrupted")
+    assert not node.file(f"{OWN}/variables").exists
+    node.run_expect([0], f"{drivers.START_JOB} && touch /run/gpunode/module-options-due")
+    ends(node, f"{RUN} --reboot", 5, "It waits, since the GPUs are in use by python3")
+    node.run_expect([0], "systemctl stop job")
     ends(node, f"{RUN} -e nvidia_persistenced_on_conflict=ignore", 2, "adopt")
     assert status("n") == {"schema": 1, "status": "failed", "exit_status": 2}
 

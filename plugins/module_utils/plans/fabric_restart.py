@@ -10,7 +10,6 @@ from ..state.node import State
 from . import fabric_needs, fabric_start, gpu_work
 
 UNREGISTERED = {"Not Started", "In Progress"}
-WAY_OUT = "Drain the node first, as gpunode.core.upgrade does."
 
 
 def _would_start(state: State) -> bool:
@@ -31,7 +30,7 @@ def harm(state: State) -> str:
     only_waiting = bool(states) and states <= UNREGISTERED
     if not jobs or only_waiting or not _would_start(state):
         return ""
-    return gpu_work.refusal(jobs, "start Fabric Manager, which sets the NVSwitches up anew", WAY_OUT)
+    return gpu_work.refusal(jobs, "start Fabric Manager, which sets the NVSwitches up anew", gpu_work.DRAIN_FIRST)
 
 
 def require_no_restart(state: State, wishes: dict[str, Any]) -> None:

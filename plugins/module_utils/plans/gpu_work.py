@@ -25,6 +25,7 @@ ATTENDANTS = frozenset(
     )
 )
 MOST_NAMED = 8
+DRAIN_FIRST = "Drain the node first, as gpunode.core.upgrade does."
 
 
 def gpu_work(state: State) -> list[Holder]:

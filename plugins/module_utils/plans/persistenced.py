@@ -50,16 +50,15 @@ def units_to_stop(state: State, owner: str, managed: Iterable[str]) -> list[str]
 
 
 def harm(state: State, owner: str, managed: Iterable[str], keep_stray: bool) -> str:
-    """Why the daemon must stay as it is, if it must. Jobs outlive it, but not the stop of a unit that they run in."""
-    if not owner or is_settled(state, owner, keep_stray):
+    """Why the daemon must stay as it is, if it must. A unit such as rc-local takes its jobs along when it stops."""
+    jobs = gpu_work.gpu_work(state)
+    if not jobs or not owner or is_settled(state, owner, keep_stray):
         return ""
     stopped = units_to_stop(state, owner, managed)
-    jobs = [each for each in gpu_work.gpu_work(state) if each.unit in stopped]
-    if not jobs:
+    if not stopped and not state.persistenced.host_daemons:
         return ""
-    units = " and ".join(sorted({each.unit for each in jobs}))
-    change = f"end them by stopping {units}, so that {owner} can start nvidia-persistenced"
-    return gpu_work.refusal(jobs, change, "Move them to a unit of their own.")
+    change = f"stop {' and '.join(stopped) or layout.DAEMON}, to start the daemon anew in {owner}"
+    return gpu_work.refusal(jobs, change, gpu_work.DRAIN_FIRST)
 
 
 def _idle(found: Persistenced) -> set[str]:

@@ -50,9 +50,10 @@ def test_the_fabrics_plan_passes_where_no_job_is_harmed(state, given):
     assert fabric.plan(state, wishes(**given))["files"]
 
 
-def test_a_unit_is_not_stopped_with_a_job_in_it():
-    with pytest.raises(NodeError, match=f"python3.*stopping {VENDOR}"):
-        persistenced.plan(SHARED_UNIT, wishes(**REPLACE))
+@pytest.mark.parametrize("state", [SHARED_UNIT, changed(SHARED_UNIT, gpu_holders=(JOB,))], ids=["its unit", "another"])
+def test_the_daemon_is_not_replaced_under_a_job(state):
+    with pytest.raises(NodeError, match=f"python3.*would stop {VENDOR}"):
+        persistenced.plan(state, wishes(**REPLACE))
 
 
 @pytest.mark.parametrize(
@@ -60,9 +61,10 @@ def test_a_unit_is_not_stopped_with_a_job_in_it():
     [
         (SHARED_UNIT, {}, VENDOR),
         (SHARED_UNIT, {**REPLACE, "interrupt_jobs": True}, STOCK),
-        (changed(SHARED_UNIT, gpu_holders=(JOB,)), REPLACE, STOCK),
+        (changed(SHARED_UNIT, gpu_holders=SHARED_UNIT.gpu_holders[:1]), REPLACE, STOCK),
+        (changed(HEALTHY, persistenced=daemons(owner(STOCK)), systemd={"active": {}}, gpu_holders=(JOB,)), {}, STOCK),
     ],
-    ids=["adopted", "consent", "the job has its own unit"],
+    ids=["adopted", "consent", "idle", "no daemon runs yet"],
 )
 def test_the_daemon_is_settled_where_no_job_is_harmed(state, given, new_owner):
     assert persistenced.plan(state, wishes(**given))["owner"] == new_owner
