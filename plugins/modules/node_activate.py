@@ -12,7 +12,7 @@ author: gpunode.core contributors (!UNKNOWN)
 description:
   - Rebuilds the initramfs, reloads systemd, loads the modules, makes the device nodes, settles nvidia-persistenced
     and starts C(gpunode-ready.target), each only where the node's state calls for it.
-  - In check mode the roles' files are not written, so it predicts only what the present files call for.
+  - In check mode the roles' files are not written, so what follows from them is foreseen from O(planned).
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
@@ -38,6 +38,10 @@ options:
     description: Start neither the units that restore settings, MIG, MPS and C(gres.conf), nor the target.
     type: bool
     default: false
+  planned:
+    description: What the roles have planned. It counts only in check mode.
+    type: dict
+    default: {}
 """
 
 EXAMPLES = r"""
@@ -60,6 +64,11 @@ reboot_reasons:
   returned: success
   type: list
   elements: str
+outlook:
+  description: What a real run would stop, replace or reboot.
+  returned: in check mode, on a running node
+  type: list
+  elements: str
 reboot_obstacle:
   description: The work that this reboot would end. Empty if there is none, or if no reboot is due.
   returned: success
@@ -73,6 +82,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.ansible_front import answer, steps_taken
 from ..module_utils.actions.activate import Activation
 from ..module_utils.actions.files import Entry, converge
+from ..module_utils.actions.outlook import foresee
 from ..module_utils.host import Host
 from ..module_utils.plans.reboot import reboot_reasons
 
@@ -89,6 +99,10 @@ def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
     for reason in activation.left_undone:
         module.warn(f"A step was left out. {reason}")
     reasons = [] if given["image"] else reboot_reasons(activation.state)
+    foreseen = {}
+    if module.check_mode and not given["image"]:
+        foreseen = foresee(host, activation.state, given["planned"], given["keep_stray"])
+        reasons = foreseen["reboot_reasons"]
     obstacle = activation.reboot_obstacle() if reasons else ""
     if not module.check_mode:
         converge(host, [Entry(REBOOT_WAITS, obstacle.encode() or None)], check_mode=False)
@@ -97,6 +111,7 @@ def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
         "gpus_usable": activation.gpus_usable,
         "reboot_reasons": reasons,
         "reboot_obstacle": obstacle,
+        **foreseen,
     }
 
 
@@ -109,6 +124,7 @@ def main() -> None:
             "interrupt_jobs": {"type": "bool", "default": False},
             "keep_stray": {"type": "bool", "default": True},
             "parts_follow": {"type": "bool", "default": False},
+            "planned": {"type": "dict", "default": {}},
         },
         supports_check_mode=True,
     )

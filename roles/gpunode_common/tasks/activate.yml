@@ -7,7 +7,19 @@
     interrupt_jobs: "{{ __gpunode_common_plan.shared.interrupt_jobs }}"
     keep_stray: "{{ __nvidia_persistenced_plan.keep_stray | default(true) }}"
     parts_follow: "{{ __gpunode_common_parts_follow | default(false) }}"
+    planned:
+      driver_work: "{{ __nvidia_driver_plan.work | default('') }}"
+      module_files: "{{ __nvidia_modules_plan.files | default([]) }}"
+      daemon_owner: "{{ __nvidia_persistenced_plan.owner | default('') }}"
+      reboot_reasons: "{{ __nvidia_settings_change.reboot_reasons | default([]) }}"
   register: __gpunode_common_activation
+
+- name: Say what else a real run would do
+  ansible.builtin.debug:
+    msg: "{{ __gpunode_common_activation.outlook }}"
+  when:
+    - __gpunode_common_activation.outlook | default([]) | length > 0
+    - not __gpunode_common_parts_follow | default(false) | bool
 
 - name: Handle a reboot that is due
   when: __gpunode_common_activation.reboot_reasons | length > 0
