@@ -40,7 +40,7 @@ def test_with_apt_only_what_leaves_the_driver_alone_goes_ahead(boot):
 
 def test_with_dnf_the_repository_is_asked_and_nothing_is_written(boot):
     node = boot("n", image="rocky9")
-    drivers.change("n", version=OLD)
+    assert controller.provision(["n"], variables={"nvidia_driver_version": OLD}).rc == 0
     node.run_expect([0], drivers.START_JOB)
     before = everything(node)
     done = drivers.run("n", version="latest")

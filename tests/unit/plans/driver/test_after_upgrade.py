@@ -3,10 +3,12 @@
 import pytest
 
 from plugins.module_utils.errors import NodeError
+from plugins.module_utils.host import Host
 from plugins.module_utils.plans.driver import plan as driver_plan
+from plugins.module_utils.probes import upgrade
 from plugins.module_utils.state.system import Record
 from plugins.module_utils.state.upgrade import Upgrade
-from tests.unit.builders import changed, kernel, kernels
+from tests.unit.builders import CHECKOUT, changed, kernel, kernels
 from tests.unit.driver_builders import AWS, TOOLS, VERSION, installed, order, plan, variables
 
 OURS = installed()
@@ -70,6 +72,16 @@ def test_variables_that_the_new_driver_meets_change_nothing(given):
 )
 def test_other_changes_are_no_way_back(given):
     assert plan(upgraded("580.105.08, open"), **given)["work"]
+
+
+def test_the_record_of_the_first_release_is_enough():
+    found = upgrade.probe(Host(str(CHECKOUT / "tests/frozen/1.0.0/nodes/shared")))
+    record = Record("nvidia", "595.71.05", "proprietary", complete=True)
+    state = changed(installed(version="595.71.05"), upgrade=found, platform={"record": record})
+    assert found.former_source == "nvidia"
+    assert order(state).version == "595.71.05"
+    with pytest.raises(NodeError, match=r"take it back to 590\.48\.01"):
+        plan(state, version="590.48.01")
 
 
 def test_the_record_has_no_say_once_the_driver_is_another():
