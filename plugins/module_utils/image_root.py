@@ -24,6 +24,7 @@ ENGINES = ("docker", "podman")
 LABEL = "gpunode.cuda-compat"
 ANSWER_TIMEOUT, EXPORT_TIMEOUT = 120, 1800
 CAP_SYS_ADMIN = 1 << 21
+BUFFER = 1 << 16
 MAX_ENTRIES = 5_000_000
 MAX_COPIES, MAX_COPIED = 500, 2 << 30
 
@@ -61,7 +62,13 @@ def find(host: Host, name: str, engine: str = "") -> Image:
     for program in filter(None, (shutil.which(each, path=search) for each in wanted)):
         result = host.run([program, "image", "inspect", "--", name], ANSWER_TIMEOUT)
         if result.ok:
-            return _image(program, json.loads(result.out)[0])
+            try:
+                return _image(program, json.loads(result.out)[0])
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                raise NodeError(
+                    f"`{posixpath.basename(program)} image inspect` did not describe {name} in JSON. "
+                    "Name another engine with --engine, or unpack the image and use --rootfs."
+                ) from error
         complaints.append(f"{posixpath.basename(program)}: {' '.join(result.err.split())[-400:]}")
     if not complaints:
         raise NodeError(f"Reading an image needs {' or '.join(wanted)}. Without one, use --rootfs or --pid.")
@@ -76,6 +83,22 @@ def _entry(member: tarfile.TarInfo) -> Entry:
 
 def _absolute(name: str) -> str:
     return posixpath.normpath("/" + name.lstrip("/"))
+
+
+class StrictHeader(tarfile.TarInfo):
+    """A header that cannot be damaged unnoticed. `tarfile` takes any bad one after the first for the archive's end."""
+
+    @classmethod
+    def fromtarfile(cls, archive: Any) -> Any:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            # The true end is a header of zeros, with nothing but zeros after it.
+            if not isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise tarfile.ReadError(f"its archive is damaged or cut short ({error})") from error
+            if any(block.strip(b"\0") for block in iter(lambda: archive.fileobj.read(BUFFER), b"")):
+                raise tarfile.ReadError("its archive is damaged (data after an empty header)") from error
+            raise
 
 
 class Exported(Root):
@@ -105,7 +128,7 @@ class Exported(Root):
                 timer, deadline = threading.Timer(timeout, child.kill), time.monotonic() + timeout
                 timer.start()
                 try:
-                    with tarfile.open(fileobj=child.stdout, mode="r|", bufsize=1 << 16) as archive:
+                    with tarfile.open(fileobj=child.stdout, mode="r|", bufsize=BUFFER, tarinfo=StrictHeader) as archive:
                         yield archive
                     child.communicate()
                     failure = f"exit status {child.returncode}" if child.returncode else ""
@@ -161,7 +184,7 @@ def opened(host: Host, image: Image) -> Iterator[Root]:
         return
     options = ("--network=none", f"--label={LABEL}", "--entrypoint=/never-started")
     created = host.run([image.engine, "create", *options, image.id], ANSWER_TIMEOUT)
-    if not created.ok:
+    if not created.ok or not created.out.strip():
         raise NodeError(f"Cannot create a container to read the image from: {created.complaint}")
     container = created.out.split()[-1]
     try:
