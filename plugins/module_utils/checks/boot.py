@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+
 from ..catalog import layout
 from ..catalog.boot_steps import STANDBY_SERVICE
 from ..state.node import State
@@ -19,7 +21,8 @@ def failed_units(state: State) -> Finding:
     failed = sorted(unit for unit in gpu_units if state.systemd.active.get(unit) == "failed")
     if not failed:
         return Finding(name, PASS, "No GPU unit has failed.")
-    fix = f"`journalctl -b -u {failed[0]}` has the reason. Mend that, then run `systemctl restart {failed[0]}`."
+    unit = shlex.quote(failed[0])
+    fix = f"`journalctl -b -u {unit}` has the reason. Mend that, then run `systemctl restart {unit}`."
     return Finding(name, FAIL, "A GPU unit has failed.", failed, fix)
 
 

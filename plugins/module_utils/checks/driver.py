@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 
 from ..catalog import gpus
 from ..catalog.layout import GKE_ROOT, OPERATOR_ROOT
@@ -42,7 +43,7 @@ def installed(state: State) -> Finding:
 
 
 def _how_to_build(state: State) -> str:
-    boot, packages = state.kernels.boot, state.platform.driver_packages
+    boot, packages = shlex.quote(state.kernels.boot), state.platform.driver_packages
     stems = (re.match(r"linux-modules-nvidia-[0-9]+(?:-server)?(?:-open)?-", each) for each in packages)
     precompiled = next((found[0] for found in stems if found), "")
     if state.next_boot and state.next_boot.dkms_trees:
@@ -209,7 +210,7 @@ def loaded(state: State) -> Finding:
         fix = "Run `modprobe nvidia`; if it fails, `dmesg` has the reason."
         return Finding(name, FAIL, "The nvidia module is not loaded.", [f"on disk: {module.path}"], fix)
     built = state.kernels.module_for(state.kernels.boot)
-    fix = f"Reboot into {state.kernels.boot}." if built else f"Build it: `dkms autoinstall -k {running}`."
+    fix = f"Reboot into {state.kernels.boot}." if built else f"Build it: `dkms autoinstall -k {shlex.quote(running)}`."
     return Finding(name, FAIL, "The running kernel has no NVIDIA module.", [f"/lib/modules/{running}"], fix)
 
 

@@ -126,7 +126,8 @@ def daemon_user(state: State) -> Finding:
     if not users:
         return Finding(name, PASS, "No unit of nvidia-persistenced has failed for lack of its user.")
     unit, user = next(iter(users.items()))
-    fix = f"Run `useradd --system --shell /usr/sbin/nologin {user} && systemctl restart {shlex.quote(unit)}`."
+    add = shlex.join(["useradd", "--system", "--shell", "/usr/sbin/nologin", user])
+    fix = f"Run `{add} && systemctl restart {shlex.quote(unit)}`."
     evidence = [f"{unit} runs {layout.DAEMON} as {user}"]
     return Finding(name, FAIL, f"The user {user} does not exist, so nvidia-persistenced cannot start.", evidence, fix)
 

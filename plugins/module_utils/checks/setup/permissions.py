@@ -106,6 +106,7 @@ def hook_user(state: State) -> Finding:
     if control.mode & READ_WRITE == READ_WRITE or any(each.key == "user" for each in setup.toolkit.settings):
         return Finding(name, PASS, "The device nodes are open to all, or the toolkit's hook is given a user.")
     file = setup.toolkit.file or toolkit.CONFIG
-    command = f"nvidia-ctk config --config-file {file} --in-place --set nvidia-container-cli.user=root:{control.gid}"
+    setting = f"nvidia-container-cli.user=root:{control.gid}"
+    command = shlex.join(["nvidia-ctk", "config", "--config-file", file, "--in-place", "--set", setting])
     summary = "The toolkit's hook runs as nobody, who may not open the GPUs."
     return Finding(name, WARN, summary, [str(control), f"{file} sets no user"], f"Run `{command}`.")
