@@ -14,12 +14,12 @@ from .text import fields
 
 GRUB_DIRECTORIES = ("/boot/grub", "/boot/grub2")
 ENTRY = re.compile(r"""(?:menuentry|submenu)\s+(['"])(.*?)\1(?:.*(?:--id|_id_option)[\s=]+['"]?([^'"\s]+))?""")
-KERNEL_LINE = re.compile(r"^\s*linux(?:16|efi)?\s+\S*/vmlinu[xz]-(\S+)(.*)", re.MULTILINE)
-INITRD_LINE = re.compile(r"^\s*initrd(?:16|efi)?\s+(.*)", re.MULTILINE)
+KERNEL_LINE = re.compile(r"^[ \t]*linux(?:16|efi)?[ \t]+\S*/vmlinu[xz]-(\S+)(.*)", re.MULTILINE)
+INITRD_LINE = re.compile(r"^[ \t]*initrd(?:16|efi)?[ \t]+(.*)", re.MULTILINE)
 OPTION = re.compile(r"""(?:[^\s"']+|"[^"]*"?|'[^']*'?)+""")
 # Those that bear on the driver. Any other may hold a password, under any name.
 DRIVER_OPTION = re.compile(
-    r"(?:nouveau|nvidia[\w-]*)\.|(?:modprobe\.|module_|rd\.driver\.|rd)blacklist=|module\.sig_enforce|lockdown="
+    r"(?:nouveau|nvidia[\w-]*)\.|(?:modprobe\.|module_|rd\.driver\.|rd)blacklist=|module\.sig_enforce|lockdown=|rdinit="
 )
 
 
@@ -52,8 +52,8 @@ def grub_menu(config: str) -> MenuItem:
 
 def grub_choice(config: str, environment: dict[str, str]) -> str:
     """GRUB's `default`: a one-time choice, the saved entry, or what the config sets."""
-    assigned = re.findall(r"""^\s*set default=["']?(.*?)["']?\s*$""", config, re.MULTILINE)
-    default: str = assigned[-1] if assigned else "0"
+    assigned = re.findall(r"^[ \t]*set default=(.*)", config, re.MULTILINE)
+    default: str = assigned[-1].rstrip().strip("\"'") if assigned else "0"
     return environment.get("next_entry") or (
         environment.get("saved_entry", "") if "saved_entry" in default else default
     )

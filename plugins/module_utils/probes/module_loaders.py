@@ -21,7 +21,7 @@ def _loads(command: commands.Command) -> bool:
 def sets_options(command: commands.Command) -> bool:
     """On modprobe's command line, or in a file written for it."""
     line = " ".join(command.argv)
-    return "=" in line if _loads(command) else bool(re.search(r"NVreg_\w+=", line))
+    return "=" in line if _loads(command) else bool(re.search(r"NVreg_\w{1,64}=", line))
 
 
 def _is_loader(ran: list[commands.Command]) -> bool:

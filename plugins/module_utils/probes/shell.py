@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from itertools import dropwhile
 from typing import Iterator, Sequence
 
 SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh")
@@ -28,6 +29,7 @@ LAUNCHERS = {
     "chroot": (),
     "taskset": (),
 }
+MAX_LAUNCHERS = 32
 TAKE_AN_OPERAND = ("timeout", "flock", "chroot", "taskset")
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
@@ -54,7 +56,7 @@ def _tokens(script: str) -> Iterator[tuple[str, str]]:
         elif kind != "comment":
             yield kind, re.sub(QUOTED, lambda part: "".join(part.groups("")), text, flags=re.DOTALL)
         while text == "\n" and terminators:
-            end = re.compile(rf"^\s*?{terminators.pop(0)}$", re.MULTILINE).search(script, position)
+            end = re.compile(rf"^[ \t]*{terminators.pop(0)}$", re.MULTILINE).search(script, position)
             position = end.end() if end else len(script)
 
 
@@ -101,19 +103,19 @@ def _launched(name: str, arguments: list[str]) -> list[str]:
 def unwrap(words: Sequence[str]) -> list[str]:
     """The command that is left once assignments and launchers such as sudo are taken away."""
     argv = list(words)
-    while argv:
+    for __ in range(MAX_LAUNCHERS):
+        argv = list(dropwhile(ASSIGNMENT.match, argv))
+        if not argv:
+            break
         name, arguments = posixpath.basename(argv[0]), argv[1:]
-        if ASSIGNMENT.match(argv[0]):
-            argv = arguments
-        elif name == "eval":
+        if name == "eval":
             return ["sh", "-c", " ".join(arguments)]
-        elif name in ("su", "runuser") and "-c" in arguments:
+        if name in ("su", "runuser") and "-c" in arguments:
             return ["sh", *arguments[arguments.index("-c") :]]
-        elif name == "start-stop-daemon":
+        if name == "start-stop-daemon":
             named = [value for flag, value in zip(argv, arguments) if flag in ("--exec", "--startas", "-x", "-a")]
             return named[-1:] if {"--start", "-S"}.intersection(arguments) else []
-        elif name in LAUNCHERS:
-            argv = _launched(name, arguments)
-        else:
+        if name not in LAUNCHERS:
             break
+        argv = _launched(name, arguments)
     return argv

@@ -85,7 +85,7 @@ def _kept_out(cluster: Cluster, pod: Pod, nodes: Sequence[Node]) -> Reason:
 
 def _crowded(cluster: Cluster, pod: Pod, open_nodes: Sequence[Node]) -> Reason:
     """The scheduler counts nodes without GPUs as short of them too, so the words alone prove nothing."""
-    counts = re.findall(r"(\d+) Insufficient nvidia\.com/", pod.message.partition("preemption:")[0])
+    counts = re.findall(r"\b(\d{1,9}) Insufficient nvidia\.com/", pod.message.partition("preemption:")[0])
     if sum(map(int, counts)) >= len(open_nodes):
         node = next(each for each in open_nodes if _fits(pod.requests, each.allocatable))
         fix = "Wait for a GPU pod to end, or add a node."
