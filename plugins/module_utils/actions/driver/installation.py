@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, replace
+from typing import Callable
 
 from ...catalog import driver_files, layout
 from ...catalog.platforms import DISTRO, EXISTING, NVIDIA, RUNFILE
@@ -21,10 +22,11 @@ from ..files import Entry, Undo, converge
 from . import boot_links, dkms, preparation, runfile, second_type
 from .apt import Apt
 from .dnf import Dnf
+from .manager import Manager
 from .module_cache import EntriesWantedError, ModuleCache
 from .runfile import Fetch
 
-MANAGERS = {"apt": Apt, "dnf": Dnf}
+MANAGERS: dict[str, Callable[[Host, Order], Manager]] = {"apt": Apt, "dnf": Dnf}
 WRITTEN_TO = ("/usr", "/usr/src", "/var", "/var/lib/dkms", "/boot", "/tmp")
 
 
