@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from ..host import Host
-from . import shell
-from .text import fields
+from . import environment, shell
 from .unit_files import Unit
 
 START_KEYS = ("ExecStartPre", "ExecStart", "ExecStartPost")
@@ -20,6 +19,7 @@ MAX_SCRIPT_SIZE = 256 * 1024
 MAX_VALUE_SIZE = 4096
 
 VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
+INLINE_FLAG = re.compile("-[a-z]*c")
 SHEBANG = re.compile(rf"#!.*\b(?:{'|'.join(shell.SHELLS)})\b")
 # The few command substitutions whose result is plain to see.
 LOOKUP = re.compile(r"(?:\$\(|`)\s*(?:which|command -v|type -[pP])\s+([\w.-]+)[^()`\n]{0,40}[)`]")
@@ -60,7 +60,7 @@ class Walker:
         if not argv or depth > MAX_DEPTH:
             return
         name = posixpath.basename(argv[0])
-        inline = next((text for flag, text in zip(argv[1:], argv[2:]) if re.fullmatch(r"-[a-z]*c", flag)), "")
+        inline = next((text for flag, text in zip(argv[1:], argv[2:]) if INLINE_FLAG.fullmatch(flag)), "")
         if inline and name in shell.SHELLS:
             yield from self._script(inline, script or "its shell command", depth)
             return
@@ -98,32 +98,49 @@ def _words(line: str) -> list[str]:
         return []
 
 
+def _environment_files(host: Host, unit: Unit) -> Iterator[str]:
+    for setting in unit.settings.get("EnvironmentFile", ()):
+        directory, name = posixpath.split(setting.lstrip("-"))
+        yield from host.paths(directory, name) if re.search(r"[*?\[]", name) else [f"{directory}/{name}"]
+
+
 def _environment(host: Host, unit: Unit) -> dict[str, str]:
     pairs = (word.partition("=") for line in unit.settings.get("Environment", ()) for word in _words(line))
     variables = {name: value for name, __, value in pairs}
-    for file in unit.settings.get("EnvironmentFile", ()):
-        variables.update(fields(host.read(file.lstrip("-"), MAX_SCRIPT_SIZE), "="))
-    return variables
+    for file in _environment_files(host, unit):
+        variables.update(environment.assignments(host.read(file, MAX_SCRIPT_SIZE)))
+    unset = {word for line in unit.settings.get("UnsetEnvironment", ()) for word in _words(line)}
+    return {name: value for name, value in variables.items() if unset.isdisjoint((name, f"{name}={value}"))}
 
 
 def _command_lines(unit: Unit) -> list[list[str]]:
     lines: list[list[str]] = []
     for value in (value for key in START_KEYS for value in unit.settings.get(key, ())):
         lines.append([])
-        for word in _words(value.replace("$$", "$")):
+        for word in _words(value):
             if word == ";":
                 lines.append([])
             else:
-                lines[-1].append(word if lines[-1] else word.lstrip("-@:+!|"))
-    return lines
+                lines[-1].append(word)
+    return [each for each in lines if each]
+
+
+def _argv(words: list[str], variables: dict[str, str]) -> list[str]:
+    program = words[0].lstrip("-@:+!|")
+    if ":" in words[0][: -len(program)]:  # this prefix turns variables off
+        return [program, *words[1:]]
+    argv: list[str] = []
+    in_shell = any(posixpath.basename(each) in shell.SHELLS for each in (program, *words))
+    for previous, word in zip(["", *words], [program, *words[1:]]):
+        if in_shell and INLINE_FLAG.fullmatch(previous):
+            # A shell's inline script is expanded statement by statement, once its own assignments are known.
+            argv.append(word.replace("$$", "$"))
+        else:
+            argv += environment.expand(word, variables, MAX_VALUE_SIZE)
+    return argv
 
 
 def of_unit(host: Host, unit: Unit) -> list[Command]:
     variables = _environment(host, unit)
-    walker = Walker(host, variables, unit.value("WorkingDirectory").lstrip("-") or "/")
-    found: list[Command] = []
-    for words in _command_lines(unit):
-        # A shell's inline script is expanded statement by statement, once its own assignments are known.
-        expanded = ([word] if " " in word else expand([word], variables) for word in words)
-        found += walker.command([each for parts in expanded for each in parts])
-    return found
+    walker = Walker(host, dict(variables), unit.value("WorkingDirectory").lstrip("-") or "/")
+    return [command for words in _command_lines(unit) for command in walker.command(_argv(words, variables))]
