@@ -83,24 +83,19 @@ class ActionModule(ActionBase):
         engine, planned, behind = request.engine, change.plan(request, toml), change.is_behind(request)
         before = {path: request.data(path) for path in planned.files}
         due = engine.running and (bool(planned.files) or behind)
-        restart = due and change.may_restart(engine, wishes.restart)
-        outcome = asdict(Outcome(restarted=restart, restart_due=due and not restart))
-        if not self._task.check_mode and (planned.files or restart or (due and not engine.restart_due)):
+        outcome = asdict(Outcome(restart_due=due))
+        writes = not self._task.check_mode and (planned.files or (due and not engine.restart_due))
+        if writes or (due and wishes.restart != "never"):
             job = transfer.Job(planned, before, wishes.present, behind, wishes.restart)
             done = self._on_node(change=transfer.pack(job))
             outcome = {key: done[key] for key in outcome}
         outcome["restarted"] |= revived
         result = {"changed": bool(planned.files) or outcome["restarted"], "paths": list(planned.files), **outcome}
         if self._task.diff:
-            result["diff"] = [
-                diff(path, *((each or b"").decode(errors="replace") for each in (before[path], data)))
-                for path, data in planned.files.items()
-            ]
-        if outcome["restart_due"] and not self._task.check_mode:
-            self._display.warning(
-                f"{self._task_vars['inventory_hostname']}: {KINDS[self._name].title} needs a restart for its new GPU "
-                "set-up, and the restart policy did not allow one now."
-            )
+            result["diff"] = [diff(path, *sides) for path, sides in planned.shown.items()]
+        notice = change.restart_notice(self._name, outcome, self._task.check_mode)
+        if notice:
+            self._display.warning(f"{self._task_vars['inventory_hostname']}: {notice}")
         return result
 
     def _configure_afresh(self, wishes: Wishes) -> dict[str, Any]:
@@ -116,6 +111,8 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         __, given = self.validate_argument_spec(OPTIONS)
         self._name, self._task_vars = given.pop("engine"), task_vars
+        # The node answers with whole files, which a connection would print at -vvv.
+        no_log, self._play_context.no_log = self._play_context.no_log, True
         try:
             return self._configure_afresh(Wishes(present=given.pop("state") == "present", **given))
         except NodeFailedError as failure:
@@ -123,4 +120,5 @@ class ActionModule(ActionBase):
         except NodeError as error:
             return {"failed": True, "msg": str(error)}
         finally:
+            self._play_context.no_log = no_log
             self._remove_tmp_path(self._connection._shell.tmpdir)

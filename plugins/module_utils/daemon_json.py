@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from . import json_edit
 from .catalog.engines import MAX_SIZE, RUNTIME, RUNTIME_PROGRAM
 from .errors import NodeError
 
@@ -48,13 +49,26 @@ def _decode(data: bytes) -> dict[str, Any]:
     return config
 
 
+def _syntax_error(error: json.JSONDecodeError) -> str:
+    """Python names what it expected. For the usual slips, this names what is there."""
+    before, after, cause = error.doc[: error.pos].rstrip(), error.doc[error.pos :], error.msg
+    if after.startswith(("//", "/*", "#")):
+        cause = "JSON allows no comments"
+    elif after.startswith("'"):
+        cause = "JSON allows only double quotes"
+    elif "trailing comma" in cause or (before.endswith(",") and after.startswith(("}", "]"))):
+        cause = "JSON allows no comma after the last entry"
+        if not after.startswith(","):  # from Python 3.13, the error is at the comma
+            error = json.JSONDecodeError(cause, error.doc, len(before) - 1)
+    return f"line {error.lineno}, column {error.colno}: {cause}"
+
+
 def parse(path: str, data: bytes) -> dict[str, Any]:
     """The settings. Like dockerd, take a blank file for none."""
     try:
         return _decode(data) if data.decode("utf-8-sig", "replace").strip() else {}
     except json.JSONDecodeError as error:
-        comment = error.doc[error.pos :].startswith(("//", "/*", "#"))
-        cause = f"line {error.lineno}, column {error.colno}: {'JSON allows no comments' if comment else error.msg}"
+        cause = _syntax_error(error)
     except RecursionError:
         cause = f"it is nested more than {MAX_NESTING} levels deep"
     except ValueError as error:
@@ -82,6 +96,12 @@ def merge(config: dict[str, Any], add_runtime: bool, make_default: bool, path: s
     if make_default:
         merged["default-runtime"] = RUNTIME
     return merged
+
+
+def rewrite(_path: str, data: bytes, config: dict[str, Any]) -> bytes:
+    """The file with these settings, in its own layout. It becomes plain UTF-8, which every dockerd reads."""
+    text = data.decode(json.detect_encoding(data), "surrogatepass")
+    return json_edit.rewrite(text, config).encode(errors="backslashreplace")
 
 
 def dump(config: dict[str, Any]) -> bytes:

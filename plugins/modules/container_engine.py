@@ -42,12 +42,16 @@ options:
     type: bool
     default: false
   settings:
-    description: More settings to merge into Docker's C(daemon.json). Mappings merge, and other values replace.
+    description:
+      - More settings to merge into Docker's C(daemon.json). Mappings and lists merge, and what is left out stays.
+      - V(null) removes a setting and V([]) empties a list. For a list, a mapping with the one key C(replace) gives all
+        its entries, and one with C(remove) those that are to go.
     type: dict
     default: {}
   restart:
     description:
-      - When a running engine may be restarted. V(when_idle) means that it has no running container.
+      - When a running engine may be restarted. V(when_idle) means that it has no running container, no build, pull or
+        push under way, and no running service that would restart with it.
       - A restart that was put off happens on a later run.
     type: str
     choices: [when_idle, always, never]
@@ -57,6 +61,7 @@ options:
     type: bool
     default: false
 notes:
+  - A diff has a line for each setting that changes, with secrets masked.
   - Check mode writes nothing on the node, so the engine does not check the result.
 """
 
@@ -95,4 +100,9 @@ restart_due:
   description: Whether the engine still needs a restart.
   returned: success
   type: bool
+work:
+  description: What a restart interrupted, or was put off for, each in a few words.
+  returned: success
+  type: list
+  elements: str
 """

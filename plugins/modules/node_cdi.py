@@ -6,12 +6,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_cdi
-short_description: Make the node's one CDI spec now
+short_description: Make the node's CDI spec now
 version_added: 1.0.0
 author: gpunode.core contributors (!UNKNOWN)
 description:
   - Writes C(/var/run/cdi/nvidia.yaml), as C(gpunode-cdi.service) does at boot, if the GPUs are usable.
-  - Moves every other spec for C(nvidia.com/gpu) to C(/var/lib/gpunode/backups).
+  - Moves the other specs that C(nvidia-ctk) made for C(nvidia.com/gpu) to C(/var/lib/gpunode/backups).
+  - Hand-made specs stay.
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal

@@ -25,7 +25,9 @@ options:
     elements: str
     default: []
   change:
-    description: The planned change, as JSON in base64. Without it, the module only reads.
+    description:
+      - The planned change, as JSON in base64. Without it, the module only reads.
+      - Check mode says whether it would restart the engine.
     type: str
 """
 
@@ -49,14 +51,15 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.ansible_front import answer
 from ..module_utils.actions.engines import reading, transfer
-from ..module_utils.actions.engines.writing import Writer
+from ..module_utils.actions.engines.writing import Writer, forecast
 from ..module_utils.host import Host
 
 
 def work(host: Host, module: AnsibleModule) -> dict[str, Any]:
     name, change = module.params["engine"], module.params["change"]
-    if change and not module.check_mode:
-        return asdict(Writer(host, reading.look(host, name)[0], transfer.unpack(change)).apply())
+    if change:
+        engine, job = reading.look(host, name)[0], transfer.unpack(change)
+        return asdict(forecast(host, engine, job) if module.check_mode else Writer(host, engine, job).apply())
     return reading.report(host, name, module.params["find"])
 
 

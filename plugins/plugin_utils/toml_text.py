@@ -1,92 +1,108 @@
-"""Engines' TOML files, changed with tomlkit so that comments and layout stay."""
+"""Engines' TOML files, read and written with a library, and changed in place so that comments and layout stay."""
 
 from __future__ import annotations
 
-from collections import Counter
-from functools import reduce
-from operator import getitem
+import sys
 from typing import Any, Iterator
 
+from ..module_utils import toml_edit
 from ..module_utils.daemon_json import MAX_NESTING, too_deep
 from ..module_utils.errors import NodeError
 from ..module_utils.plans.engines import tables
 from ..module_utils.plans.engines.request import Config, Format, left_alone
+from ..module_utils.toml_edit import Key
 
 try:
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
-    from tomlkit.items import AoT, InlineTable, Null, Table, Whitespace
 except ImportError:
     HAS_TOMLKIT = False
 else:
     HAS_TOMLKIT = True
 
 MAX_SIZE = 128 * 1024
+# tomlkit's time grows with the square of their number, and before Python 3.11 it is the only reader.
+MAX_DOTTED_KEYS = 1000
+
+
+def _loads(text: str) -> Config:
+    found = toml_edit.entries(text, MAX_NESTING)  # both libraries are slow to refuse one very long key
+    if sys.version_info >= (3, 11):
+        import tomllib
+
+        return tomllib.loads(f"{text}\n")  # or an error in the last line has no number
+    if sum(not each.is_header and len(each.key) - each.depth > 1 for each in found) > MAX_DOTTED_KEYS:
+        raise ValueError(f"more than {MAX_DOTTED_KEYS} dotted keys need Python 3.11 on the controller")
+    return tomlkit.parse(text).unwrap()
 
 
 def parse(path: str, data: bytes) -> Config:
     try:
         if len(data) > MAX_SIZE:
             raise ValueError(f"it is larger than {MAX_SIZE // 1024} KiB")
-        config = tomlkit.parse(data.decode("utf-8-sig")).unwrap()
+        config = _loads(data.decode("utf-8-sig"))
         if too_deep(config):
             raise RecursionError
         return config
     except RecursionError:
         cause = f"it is nested more than {MAX_NESTING} levels deep"
     except (TOMLKitError, ValueError) as error:
-        cause = str(error).rstrip(".")
+        cause = str(error).rstrip(".").replace("Cannot overwrite a value", "a key stands twice")
     raise NodeError(f"{path} cannot be read: {cause}. It was left as it is. Correct it and run again.")
 
 
-def _comments(container: Any) -> Iterator[str]:
-    for __, item in container.body:
-        for each in item.body if isinstance(item, AoT) else [item]:
-            if not isinstance(each, (Whitespace, Null)) and each.trivia.comment:
-                yield each.trivia.comment
-            if isinstance(each, Table):
-                yield from _comments(each.value)
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{toml_edit.dotted((key,))} = {_inline(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return str(tomlkit.item(value).as_string())
 
 
-def _sync(document: Any, path: tuple[str, ...], old: Config, new: Config) -> Config:
-    """Changes the values that are there. Returns the new tables, which tomlkit would put in the wrong place."""
+def _sections(key: Key, table: Config) -> Iterator[str]:
+    lines = [
+        f"{toml_edit.dotted((name,))} = {_inline(each)}\n" for name, each in table.items() if not isinstance(each, dict)
+    ]
+    if lines or not table:
+        yield f"[{toml_edit.dotted(key)}]\n{''.join(lines)}"
+    for name, each in table.items():
+        if isinstance(each, dict):
+            yield from _sections((*key, name), each)
 
-    def table(depth: int = len(path)) -> Any:
-        # Looked up anew each time: tomlkit's view of a table that stands in several places does not survive a change.
-        return reduce(getitem, path[:depth], document)
 
-    inline = any(isinstance(table(depth + 1), InlineTable) for depth in range(len(path)))
-    added: Config = {}
-    for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            below = {} if tables.same(value, old[key]) else _sync(document, (*path, key), old[key], value)
-            added.update({key: below} if below else {})
-        elif isinstance(value, dict) and not inline:
-            added[key] = value
-        elif key not in old or not tables.same(value, old[key]):
-            table()[key] = value
-    for key in (each for each in old if each not in new):
-        del table()[key]
-    return added
+def _with(text: str, key: Key, value: Any) -> str:
+    """A new table goes to the end, unless it belongs in an inline one."""
+    inline = any(not each.is_header and each.key == key[: len(each.key)] for each in toml_edit.entries(text))
+    if inline or not isinstance(value, dict):
+        return toml_edit.put(text, key, _inline(value))
+    return toml_edit.appended(text, "\n".join(_sections(key, value)))
+
+
+def _edited(text: str, key: Key, old: Config, new: Config) -> str:
+    for name, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(name), dict):
+            text = _edited(text, (*key, name), old[name], value)
+        elif name not in old or not tables.same(value, old[name]):
+            text = _with(text, (*key, name), value)
+    for name in (each for each in old if each not in new):
+        text = toml_edit.remove(text, (*key, name))
+    # A table with no header of its own went with its last key.
+    if key and old and not new and all(each.key != key for each in toml_edit.entries(text)):
+        text = _with(text, key, {})
+    return text
 
 
 def rewrite(path: str, data: bytes, config: Config) -> bytes:
-    """New tables go to the end. The result is read back, so a layout that tomlkit gets wrong is refused."""
-    original = data.decode("utf-8-sig")
-    newline = "\r\n" if original.count("\r\n") == original.count("\n") > 0 else "\n"
-    document = tomlkit.parse(original.replace(newline, "\n"))
-    comments = Counter(_comments(document))
+    """The result is read back, so a layout that the edit gets wrong is refused."""
+    result = _edited(data.decode("utf-8-sig"), (), parse(path, data), config).encode()
+    if len(result) > MAX_SIZE:
+        raise left_alone(path, f"with the new settings it would be larger than {MAX_SIZE // 1024} KiB.")
     try:
-        added = _sync(document, (), document.unwrap(), config)
-        # A comment belongs to the table above it, and would go with that.
-        orphans = (comments - Counter(_comments(document))).elements()
-        parts = (document.as_string(), "\n".join(orphans), tomlkit.dumps(added))
-        result = "\n".join(each.rstrip("\n") + "\n" for each in parts if each.strip()).replace("\n", newline).encode()
         if tables.same(parse(path, result), config):
             return result
-    except (TOMLKitError, LookupError, NodeError):
+    except NodeError:
         pass
-    raise left_alone(path, "its dotted keys cannot be edited safely. Write those settings under [table] headers.")
+    raise left_alone(path, "its layout cannot be edited safely. Write those settings under [table] headers.")
 
 
 TOML = Format(parse, rewrite)

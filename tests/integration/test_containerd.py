@@ -26,6 +26,7 @@ LAYOUTS = {
     "CRLF": {"config.toml": SITE.replace("\n", "\r\n")},
     "dotted keys": {"config.toml": DOTTED},
     "inline table": {"config.toml": INLINE},
+    "another case": {"config.toml": SITE.replace("SystemdCgroup = true", 'binaryName = "/usr/bin/runc"')},
     "imports": {"config.toml": 'imports = ["ROOT/conf.d/*.toml"]\n' + CNI, "conf.d/a.toml": SITE},
     "other imports": {"config.toml": 'imports = ["a.toml"]\n' + SITE, "a.toml": 'version = 2\n[debug]\nlevel = "warn"'},
     "kubeadm": None,
@@ -113,7 +114,7 @@ def test_a_kubernetes_node_from_refusal_to_removal(boot, tmp_path):
     ]
     done = controller.tasks(["n"], steps, "--diff")
     assert done.rc == 0 and "Its CRI plugin did not load" in done.text and "runs again" in done.text, done.output
-    assert done.output.count('-default_runtime_name = "nvidia"') == 2
+    assert done.output.count('.containerd.default_runtime_name = "nvidia"') == 2
     assert node.file("/tmp/rolled-back").content_string == kept
     assert (node.file(MAIN).content_string.split(), cri_status(node)) == (original.split(), "ok")
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 from tests.lab import controller, verify
 
@@ -22,9 +23,43 @@ def test_a_busy_engine_is_restarted_on_a_later_run(boot):
     assert node.check_output("docker ps --format '{{.Names}}'") == "job"
     assert "nvidia" not in verify.docker_runtimes(node)
 
-    node.run_expect([0], "docker rm -f job")
-    assert toolkit().changed == 1
+    # No container, and an image that is still coming in.
+    node.run_expect([0], "docker rm -f job && systemd-run -u upload sh -c 'sleep 1h | docker import - slow'")
+    waiting = toolkit()
+    assert waiting.changed == 0 and "put off for open connections (1)" in waiting.text, waiting.output
+    node.run_expect([0], "systemctl stop upload")
+    task = {"gpunode.core.container_engine": {"engine": "docker"}}
+    done = controller.tasks(["n"], [{**task, "check_mode": True}, task])
+    assert "Docker would be restarted" in done.text and "Docker was restarted" in done.text, done.output
     assert {"nvidia", "idle"} <= verify.docker_runtimes(node)
+
+
+def test_no_output_has_a_secret_no_entry_is_lost_and_a_dead_docker_is_mended_by_the_printed_fix(boot):
+    node = boot("n", docker=True)
+    theirs = {"proxies": {"http-proxy": "http://alice:S3cretPw@127.0.0.1:9"}, "insecure-registries": ["old.example"]}
+    node.run_expect([0], f"mkdir -p /etc/docker && echo '{json.dumps(theirs, indent=4)}' >{CONFIG}")
+    alone = controller.provision(["n"], variables={"nvidia_container_toolkit_engines": []})
+    assert alone.rc == 0 and verify.findings(node) == (0, {}), alone.output
+
+    ours = {"proxies": {"https-proxy": "http://bob:S3cretPw@127.0.0.1:9"}, "insecure-registries": ["new.example"]}
+    given = {
+        "engines": ["auto"],
+        "docker_settings": ours,
+        "config": {"nvidia-container-cli.environment": ["A=S3cretPw"]},
+    }
+    variables = {f"nvidia_container_toolkit_{name}": value for name, value in given.items()}
+    for options in (["--check"], []):
+        done = controller.provision(["n"], "--diff", "-v", *options, variables=variables)
+        assert done.rc == 0 and "S3cretPw" not in done.output, done.output
+        assert '+insecure-registries = ["old.example", "new.example"]' in done.output
+        assert f"Docker {'would be' if options else 'was'} restarted" in done.text
+
+    node.run(f"cp {CONFIG} /tmp/good && sed -i '0,/,$/s/,$//' {CONFIG} && systemctl restart docker")
+    node.run_expect([0], f"until systemctl is-failed -q docker; do sleep 0.3; done; cp /tmp/good {CONFIG}")
+    dead = controller.provision(["n"])
+    assert dead.rc != 0 and dead.changed == 0 and "FAIL toolkit.engine_down" in dead.text, dead.output
+    node.run_expect([0], re.search("Fix: Run `(.*?)`", node.run("gpunode doctor").stdout)[1])
+    assert verify.findings(node) == (0, {}) and "nvidia" in verify.docker_runtimes(node)
 
 
 def test_the_old_file_comes_back_when_docker_does_not_start(boot):

@@ -4,6 +4,10 @@ from plugins.module_utils.catalog.packages import TOOLKIT_PACKAGES
 from tests.lab import chroots, controller, drivers, engines, nodes, verify
 
 SPEC = "/var/run/cdi/nvidia.yaml"
+CONFIG = "/etc/nvidia-container-runtime/config.toml"
+HAND_MADE = """cdiVersion: 0.5.0
+kind: nvidia.com/gpu
+devices: [{name: training, containerEdits: {env: [SITE=training]}}]"""
 IDLE = "--runtime /opt/lab/bin/idle-runtime --storage-driver vfs --cgroup-manager cgroupfs"
 
 
@@ -25,6 +29,8 @@ def test_an_old_toolkit_is_upgraded_without_a_reload_and_every_boot_has_one_spec
         "cp /srv/nvidia/gpgkey /etc/apt/a.asc && sed -i s,/srv/nvidia/gpgkey,/etc/apt/a.asc, /etc/apt/*/a.list",
         f"apt-get update -qq && {engines.INSTALL_PODMAN} {old}",
         "nvidia-smi && nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml && sed -i s/so.580/so.570/ /etc/cdi/*",
+        f"echo '# Ask the platform team.' >>{CONFIG}",
+        f"echo '{HAND_MADE}' >/etc/cdi/site.yaml",
         f"setsid -f systemd-run --scope -u {scope} -p DevicePolicy=strict sleep 1h >/dev/null 2>&1",
     ):
         node.run_expect([0], command)
@@ -42,18 +48,21 @@ def test_an_old_toolkit_is_upgraded_without_a_reload_and_every_boot_has_one_spec
     assert done.rc == 0 and "WARN toolkit.reload_risk" in done.text, done.output
     assert node.check_output(reloads) == before
     assert versions(node) == {"1.20.0-1"} and set(node.check_output("apt-mark showhold").split()) == {*TOOLKIT_PACKAGES}
-    config = node.file("/etc/nvidia-container-runtime/config.toml")
+    config = node.file(CONFIG)
     assert config.contains('^log-level = "debug"') and config.contains('^debug = "/var/log/hook.log"')
+    assert config.contains("^# Ask the platform team.")
     assert node.file("/etc/docker/daemon.json").contains("default-shm-size")
 
     assert nodes.reboot("n") == "running"
     verify.boot_is_clean(node)
     verify.started_in_order(node, "gpunode-ready.service", "gpunode-cdi.service", "gpunode-ready.target", "docker")
-    assert node.check_output("find /etc/cdi /var/run/cdi -type f") == SPEC
+    assert node.check_output("find /etc/cdi /var/run/cdi -type f").split() == ["/etc/cdi/site.yaml", SPEC]
     assert verify.findings(node) == (0, {})
     node.run_expect([0], "tar -c -T /dev/null | docker import - empty")
-    node.run_expect([0], "docker run -d --runtime idle --network none --device nvidia.com/gpu=all empty job")
-    assert "/dev/nvidia0" in node.check_output("cat /run/containerd/*/moby/*/config.json")
+    devices = "--device nvidia.com/gpu=all --device nvidia.com/gpu=training"
+    node.run_expect([0], f"docker run -d --runtime idle --network none {devices} empty job")
+    resolved = node.check_output("cat /run/containerd/*/moby/*/config.json")
+    assert "/dev/nvidia0" in resolved and "SITE=training" in resolved
     create = f"mkdir -p /tmp/root; podman {IDLE} create --network none --device nvidia.com/gpu"
     node.run(f"timeout 60 podman {IDLE} init $({create}=0 --rootfs /tmp/root job)")
     assert "/dev/nvidia0" in node.check_output("cat /var/lib/containers/storage/*/*/userdata/config.json")

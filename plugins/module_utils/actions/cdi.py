@@ -1,4 +1,4 @@
-"""Makes the CDI spec, and retires the others."""
+"""Makes the CDI spec, and retires those that it replaces."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from ..catalog.engines import KINDS, MAX_SIZE
 from ..checks import usable
 from ..errors import NodeError
 from ..host import Host
+from ..plans.files import unit_path
 from ..plans.toolkit import cdi
 from ..probes import cdi as cdi_probe
-from ..probes import engines, hardware, systemd
-from ..probes.text import fields
+from ..probes import engines, environment, hardware, systemd
 from ..state.node import State
 from ..state.services import Cdi, Systemd
 from .foreign_files import back_up
@@ -41,7 +41,7 @@ def obstacle(state: State) -> str:
 
 def generate(host: Host, state: State) -> bool:
     """Says whether the spec changed. Engines watch the directory, so they only ever see a whole one."""
-    settings = fields(host.read(toolkit.REFRESH_SETTINGS, MAX_SIZE), "=")
+    settings = environment.assignments(host.read(toolkit.REFRESH_SETTINGS, MAX_SIZE))
     options = cdi.arguments(state, settings, host.exists(f"{state.driver.root}/dev/nvidiactl"))
     with tempfile.TemporaryDirectory() as scratch:
         argv = [state.toolkit.ctk, "cdi", "generate", f"--output={scratch}/nvidia.yaml", *options]
@@ -52,6 +52,14 @@ def generate(host: Host, state: State) -> bool:
             f"`nvidia-ctk cdi generate` failed: {result.complaint} "
             "To do without CDI, set nvidia_container_toolkit_cdi: false."
         )
+    present = cdi.own_spec(state)
+    if cdi.in_the_way(state, cdi_probe.device_names(made.decode(errors="replace"))):
+        withdrawn = present is not None and not present.hand_made
+        if withdrawn:
+            host.remove(toolkit.SPEC)
+        return withdrawn
+    if present and present.hand_made:  # ours has all its names
+        back_up(host, toolkit.SPEC, beside=False)
     spec = cdi_probe.stamp(state).encode() + made
     changed = spec != host.read_bytes(toolkit.SPEC)
     if changed:
@@ -76,11 +84,14 @@ def settle(host: Host, driver_root: str, image: bool, check_mode: bool) -> list[
     """What was done. On a running node, the other specs go only once ours is there."""
     state, done = look(host, driver_root), []
     if not image:
-        if obstacle(state):
+        # A first check finds no toolkit or no device nodes, which the real run has provided by now.
+        if obstacle(state) and not (check_mode and state.own_gpus and not host.exists(unit_path(toolkit.CDI_SERVICE))):
             return []
         if cdi.is_due(state) if check_mode else generate(host, state):
-            done.append(f"write {toolkit.SPEC}")
-        done += [] if check_mode else _tend_units(host)
+            done.append(f"{'write' if check_mode or host.exists(toolkit.SPEC) else 'remove'} {toolkit.SPEC}")
+        if not check_mode:
+            done += _tend_units(host)
+            state = replace(state, cdi=Cdi(cdi_probe.specs(host, state)))
     for path in cdi.rivals(state, image):
         done.append(f"retire {path}")
         if not check_mode:

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import stat
 import time
+from typing import Iterator, Sequence
 
 from ..catalog import engines as catalog
 from ..host import Host
 
-
-def _write_like(host: Host, path: str, data: bytes, model: str, mode: int = 0o644) -> None:
-    """With the model's mode and owner: the file may hold a password."""
-    old = host.stat(model) if model else None
-    host.write(path, data, *((stat.S_IMODE(old.st_mode), (old.st_uid, old.st_gid)) if old else (mode,)))
+SUFFIX = ".gpunode-backup"
 
 
 def replace_file(host: Host, path: str, data: bytes | None, mode: int = 0o644) -> None:
+    """`mode` is for a file that is not there yet."""
     target = host.resolve(path)  # a link stays a link
+    old = host.stat(target)
     if data is None:
         host.remove(target)
+    elif old:
+        host.write(target, data, stat.S_IMODE(old.st_mode), (old.st_uid, old.st_gid))
     else:
-        _write_like(host, target, data, target, mode)
+        host.write(target, data, mode)
 
 
 def back_up(host: Host, path: str, beside: bool = True) -> str:
@@ -31,8 +33,22 @@ def back_up(host: Host, path: str, beside: bool = True) -> str:
         return ""
     stem = target if beside else posixpath.join(catalog.BACKUPS, target.lstrip("/"))
     stem += time.strftime(".%Y%m%dT%H%M%S")
-    while host.exists(f"{stem}.gpunode-backup"):
+    while host.exists(stem + SUFFIX):
         stem += "+"
-    # Elsewhere, the copy lacks the protection of the original's directory.
-    _write_like(host, f"{stem}.gpunode-backup", data, target if beside else "", 0o600)
-    return f"{stem}.gpunode-backup"
+    # Only for root: the copy has neither the original's access list nor a later tightening of its mode.
+    host.write(stem + SUFFIX, data, 0o600)
+    return stem + SUFFIX
+
+
+@contextlib.contextmanager
+def preserved(host: Host, paths: Sequence[str]) -> Iterator[None]:
+    """Puts back those files that the block changes or removes. If the run is killed, their backups stay."""
+    kept = [(path, host.read_bytes(path), host.stat(path), back_up(host, path)) for path in paths]
+    try:
+        yield
+    finally:
+        for path, data, status, backup in kept:
+            if status and backup:
+                if host.read_bytes(path) != data:
+                    replace_file(host, path, data, stat.S_IMODE(status.st_mode))
+                host.remove(backup)

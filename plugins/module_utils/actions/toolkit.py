@@ -1,13 +1,12 @@
-"""Installs and holds the toolkit's packages, and sets its options."""
+"""Installs and holds the toolkit's packages."""
 
 from __future__ import annotations
 
 import json
 from functools import partial
-from typing import Sequence
 
 from ..catalog import toolkit
-from ..catalog.engines import KINDS
+from ..catalog.engines import DOCKER, KINDS
 from ..catalog.packages import TOOLKIT_PACKAGES
 from ..errors import NodeError
 from ..host import Host
@@ -18,7 +17,7 @@ from ..state.node import State
 from .driver.runfile import Fetch
 from .engines import writing
 from .files import Entry, converge
-from .foreign_files import back_up, replace_file
+from .foreign_files import preserved
 from .held_packages import HeldPackages
 
 
@@ -40,6 +39,11 @@ class Installation:
             if engine.running and KINDS[name].finds_toolkit_at_start and not self._state.toolkit.hook:
                 writing.flag_restart(self._host, engine)
 
+    def _files_at_risk(self) -> list[str]:
+        """The packages' script rewrites config.toml without its comments, and rpm takes daemon.json with its owner."""
+        owns_daemon_json = toolkit.OWNS_DAEMON_JSON in self._state.platform.packages
+        return [toolkit.CONFIG, KINDS[DOCKER].config_file] if owns_daemon_json else [toolkit.CONFIG]
+
     def run(self) -> list[str]:
         try:
             planned = self._prepare()
@@ -51,22 +55,8 @@ class Installation:
         converge(self._host, [Entry(toolkit.RECORD, record.encode())], check_mode=False)
         if not planned.empty:
             self._flag_restarts()
-            self._packages.apply(planned, "The container toolkit", "toolkit")
+            with preserved(self._host, self._files_at_risk()):
+                self._packages.apply(planned, "The container toolkit", "toolkit")
         held = self._packages.hold((*TOOLKIT_PACKAGES, *toolkit.FOLLOWERS))
         done = [f"write {path}" for path in self._packages.undo.changed()]
         return done + [f"install {name} {each}" for name, each in planned.install] + [f"hold {each}" for each in held]
-
-
-def set_options(host: Host, ctk: str, options: Sequence[str], check_mode: bool) -> tuple[str, str]:
-    """The settings before and after. nvidia-ctk knows each option's name and type, and only prints."""
-    texts = []
-    for sets in ((), options):
-        result = host.run([ctk, "config", f"--config-file={toolkit.CONFIG}", *(f"--set={each}" for each in sets)])
-        if not result.ok:
-            raise NodeError(f"{toolkit.CONFIG} was left as it is, since nvidia-ctk objects: {result.complaint}")
-        texts.append(result.out)
-    before, after = texts
-    if before != after and not check_mode:
-        back_up(host, toolkit.CONFIG)
-        replace_file(host, toolkit.CONFIG, after.encode())
-    return before, after

@@ -65,3 +65,8 @@ RANCHER_DROP_IN = "90-gpunode.yaml"
 # Where nvidia-ctk has put drop-ins, beside the main file. The engine may never look there.
 STRAY_DIRECTORIES = ("conf.d", "config.d")
 DOCKER_CDI_BY_DEFAULT = "28.3"
+
+
+def start_command(unit: str) -> str:
+    """For a failed engine. Its unit, and Docker's socket, may have used up the starts that systemd allows."""
+    return f"systemctl reset-failed '{unit.rpartition('.')[0]}.*' && systemctl start {unit}"

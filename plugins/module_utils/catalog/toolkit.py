@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 # The first release without CVE-2026-24260.
 SECURITY_FLOOR = "1.19.1"
 # It stopped mounting an image's forward-compatibility libraries, and 1.17.5 brought them back.
@@ -15,11 +17,16 @@ NO_ADDITIONAL_GIDS = "no-additional-gids-for-device-nodes"
 
 # Packages that need the exact version of the four, and those that the four have replaced.
 FOLLOWERS = ("nvidia-container-toolkit-operator-extensions", "libnvidia-container-dev", "libnvidia-container-devel")
-SUPERSEDED = ("nvidia-container-runtime", "nvidia-container-runtime-hook", "nvidia-docker2")
+OWNS_DAEMON_JSON = "nvidia-docker2"
+SUPERSEDED = ("nvidia-container-runtime", "nvidia-container-runtime-hook", OWNS_DAEMON_JSON)
 
 RECORD = "/var/lib/gpunode/toolkit.json"
 RECORD_SCHEMA = 1
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
+ROOT_OPTION, RUNTIMES_OPTION = "nvidia-container-cli.root", "nvidia-container-runtime.runtimes"
+# The role sets these by itself. The record names those of them that a user has given a value.
+DERIVED_OPTIONS = (ROOT_OPTION, RUNTIMES_OPTION)
+OPTIONS_RECORD = "/var/lib/gpunode/toolkit-options.json"
 OPERATOR_DIRECTORY = "/usr/local/nvidia/toolkit"
 OPERATOR_CONFIG = f"{OPERATOR_DIRECTORY}/.config/nvidia-container-runtime/config.toml"
 # CRI-O's packages keep their own copies here, off the path that nvidia-container-runtime searches.
@@ -34,6 +41,8 @@ DNF_KEY = f"/etc/pki/rpm-gpg/{DNF_ID}.asc"
 STATIC_SPECS, BOOT_SPECS = "/etc/cdi", "/var/run/cdi"
 # The name that nvidia-cdi-refresh uses too, so that there is one spec whoever made it last.
 SPEC = f"{BOOT_SPECS}/nvidia.yaml"
+UUID_NAME = re.compile(r"(?:GPU|MIG)-[0-9a-f-]{36}")
+GENERATED_NAME = re.compile(rf"all|[0-9]+(?::[0-9]+)?|{UUID_NAME.pattern}")
 CDI_SERVICE = "gpunode-cdi.service"
 CDI_DROP_IN = "zz-gpunode-cdi.conf"
 REFRESH_SERVICE, REFRESH_PATH = "nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path"

@@ -22,7 +22,25 @@ def _again(state: State) -> str:
     return "Run `gpunode boot cdi`, which also prints what is in the way." if state.cdi.managed else CONFIGURE
 
 
+def _for_podman(state: State) -> bool:
+    return PODMAN in state.engines and not choice.is_left_alone(state, PODMAN)
+
+
+def _hand_made(state: State) -> list[str]:
+    return [each.path for each in state.cdi.specs if cdi.is_hand_made(state, each)]
+
+
+def severity(state: State, path: str) -> str:
+    """Of a fault in that spec. A hand-made one beside ours takes only its own names with it."""
+    hand_made = _hand_made(state)
+    return WARN if path in hand_made and cdi.own_spec(state) and toolkit.SPEC not in hand_made else FAIL
+
+
 def remake(state: State, path: str) -> str:
+    if path in _hand_made(state):
+        return (
+            f"{path} is hand-made, so no run changes it. Correct it, or delete it if its device names are not needed."
+        )
     if state.cdi.managed:
         return _again(state) if path == toolkit.SPEC else f"Run `rm {shlex.quote(path)} && gpunode boot cdi`."
     command = shlex.join(["nvidia-ctk", "cdi", "generate", f"--output={path}"])
@@ -37,25 +55,32 @@ def remake(state: State, path: str) -> str:
 def spec(state: State) -> Finding:
     """There is no CDI spec, it names files that are gone, or it is out of date (a warning)."""
     name, specs = "cdi.spec", state.cdi.specs
-    for each in specs:
+    for each in sorted(specs, key=lambda spec: (not spec.missing, severity(state, spec.path) != FAIL)):
         if each.missing:
             evidence = [each.path, *(f"missing: {path}" for path in each.missing[:SHOWN])]
             fix = remake(state, each.path)
             return Finding(
-                name, FAIL, "A CDI spec names files that the host lacks, as after an upgrade.", evidence, fix
+                name,
+                severity(state, each.path),
+                "A CDI spec names files that the host lacks, as after an upgrade.",
+                evidence,
+                fix,
             )
         if each.outdated:
             summary = "The driver, the toolkit or the MIG layout has changed since the CDI spec was made."
             return Finding(name, WARN, summary, [each.path], _again(state))
-    if specs:
+    if any(
+        each.path.startswith(toolkit.BOOT_SPECS) or not state.cdi.managed or not cdi.is_hand_made(state, each)
+        for each in specs
+    ):
         return Finding(name, PASS, "Every file that the CDI spec names is there.")
-    if not state.toolkit.ctk or not (state.cdi.managed or state.cdi.refresh_enabled or PODMAN in state.engines):
+    if not state.toolkit.ctk or not (state.cdi.managed or state.cdi.refresh_enabled or _for_podman(state)):
         return Finding(name, SKIP, "CDI is not set up here.")
     if not driver_is_usable(state):
         return Finding(name, SKIP, "A CDI spec needs a working driver.")
     if toolkit.CDI_SERVICE in state.systemd.jobs:
         return Finding(name, SKIP, f"The start of {toolkit.CDI_SERVICE} is still queued.")
-    evidence = [f"nothing for nvidia.com/gpu in {toolkit.STATIC_SPECS} or {toolkit.BOOT_SPECS}"]
+    evidence = [f"nothing generated for nvidia.com/gpu in {toolkit.STATIC_SPECS} or {toolkit.BOOT_SPECS}"]
     return Finding(name, FAIL if state.cdi.managed else WARN, "There is no CDI spec.", evidence, _again(state))
 
 
@@ -83,6 +108,8 @@ def static(state: State, image: bool) -> Finding:
     name, others = "cdi.static_spec", [each.path for each in state.cdi.specs if each.path != toolkit.SPEC]
     if not state.toolkit.ctk and not others:
         return Finding(name, SKIP, "The container toolkit is not installed.")
+    hand_made, ours = _hand_made(state), cdi.own_spec(state)
+    others = [path for path in others if path not in hand_made]
     stored = [path for path in others if path.startswith(toolkit.STATIC_SPECS)]
     if image and stored:
         summary = "The image holds a CDI spec, which describes the builder's GPUs and driver."
@@ -91,7 +118,14 @@ def static(state: State, image: bool) -> Finding:
         summary = "A CDI spec is not made anew at boot, or competes with another."
         fix = remake(state, others[0]) if state.cdi.managed else CONFIGURE
         return Finding(name, WARN, summary, [each.path for each in state.cdi.specs], fix)
-    return Finding(name, PASS, "No CDI spec outlives a boot.")
+    shared = [path for path in cdi.in_the_way(state, ours.names) if path != ours.path] if hand_made and ours else []
+    if shared:
+        summary = "Two CDI specs in one directory share a device's name, which then resolves in neither."
+        return Finding(name, WARN, summary, [toolkit.SPEC, *shared], _again(state))
+    if image and hand_made:
+        summary = "The image holds a hand-made CDI spec, which must fit every machine that boots it."
+        return Finding(name, WARN, summary, hand_made, "Delete it if it describes the builder's GPUs or driver.")
+    return Finding(name, PASS, "No generated CDI spec outlives a boot.")
 
 
 @finds(
@@ -109,7 +143,8 @@ def order(state: State) -> Finding:
         summary = f"{refresh} is part of an ordering cycle, so systemd may leave an engine out of the boot."
         fix = f"Take {refresh} out of the engine's After=. {toolkit.CDI_SERVICE} makes the spec in time. {CONFIGURE}"
         return Finding(name, FAIL, summary, [f"{refresh} is after {loop[0]}", *waiting], fix)
-    units = (state.engine_details[each].unit for each in choice.automatic(state) if each in state.engine_details)
+    chosen = (each for each in choice.automatic(state) if not choice.is_left_alone(state, each))
+    units = (state.engine_details[each].unit for each in chosen if each in state.engine_details)
     racing = [unit for unit in units if unit in ordering and not boot.starts_after(unit, refresh)]
     if racing and not state.cdi.managed:
         evidence = [f"{unit} is not after {refresh}" for unit in racing]

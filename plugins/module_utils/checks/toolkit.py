@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from ..catalog import toolkit
-from ..catalog.engines import DOCKER, KINDS, PODMAN, RANCHER, RUNTIME, RUNTIME_PROGRAM
-from ..catalog.layout import GKE_ROOT
+from ..catalog.engines import DOCKER, KINDS, PODMAN, RANCHER, RUNTIME, RUNTIME_PROGRAM, start_command
+from ..catalog.layout import DOCKER_SERVICE, GKE_ROOT
 from ..catalog.packages import TOOLKIT_PACKAGES
 from ..catalog.versions import is_before, numbers
 from ..plans.engines import choice
 from ..plans.toolkit.packages import installed_version
 from ..state.node import State
 from ..state.services import Engine
+from . import engine_units
 from .finding import FAIL, PASS, SKIP, WARN, Finding, verdict
 from .registry import finds
 
 CONFIGURE = "Run the role gpunode.core.nvidia_container_toolkit."
+LEFT_OUT = "nvidia_container_toolkit_engines leaves {} alone."
 NO_DOCKER = "Docker is not installed."
 NO_TOOLKIT = "The container toolkit is not installed, or does not say its version."
 
 
 def _needs_no_runtime(state: State) -> bool:
     return state.driver.root == GKE_ROOT and not state.toolkit.runtime
+
+
+def _correct(state: State, file: str, stopped_unit: str) -> str:
+    if state.systemd.active.get(stopped_unit) in ("failed", "activating"):
+        return f"Correct {file}, then run `{start_command(stopped_unit)}`."
+    return f"Correct {file}."
 
 
 def _lost(name: str, title: str, file: str, program: str) -> Finding:
@@ -44,9 +52,8 @@ def docker_config(state: State) -> Finding:
     if not docker.program:
         return Finding(name, SKIP, NO_DOCKER)
     if docker.config_error:
-        return Finding(
-            name, FAIL, "Docker's configuration is broken.", [docker.config_error], f"Correct {docker.config_file}."
-        )
+        fix = _correct(state, docker.config_file, "" if docker.running else DOCKER_SERVICE)
+        return Finding(name, FAIL, "Docker's configuration is broken.", [docker.config_error], fix)
     if not docker.config_readable:
         return Finding(name, SKIP, f"Only root can read {docker.config_file}.")
     if docker.runtime_configured and not state.toolkit.runtime:
@@ -56,6 +63,8 @@ def docker_config(state: State) -> Finding:
         return _lost(name, "Docker", docker.config_file, docker.lost_program)
     if not docker.runtime_configured and _needs_no_runtime(state):
         return Finding(name, SKIP, "GKE's device plugin gives containers the driver.")
+    if not docker.runtime_configured and choice.is_left_alone(state, DOCKER):
+        return Finding(name, SKIP, LEFT_OUT.format("Docker"))
     if not docker.runtime_configured:
         installed = f"toolkit: {state.toolkit.runtime or 'not installed'}"
         return Finding(name, WARN, "Docker has no nvidia runtime.", [docker.config_file, installed], CONFIGURE)
@@ -82,6 +91,8 @@ def docker_restart(state: State) -> Finding:
 def docker_hook(state: State) -> Finding:
     """`docker run --gpus` cannot work, because Docker is the snap or the toolkit lacks its hook (a warning)."""
     name, fails = "toolkit.docker_hook", "`docker run --gpus` fails with `could not select device driver`"
+    if choice.is_left_alone(state, DOCKER) and not state.docker.runtime_configured:
+        return Finding(name, SKIP, LEFT_OUT.format("Docker"))
     if "docker-snap" in state.engines and not state.docker.program:
         summary = f"Docker is the snap, which does not see the host's toolkit, so {fails}."
         return Finding(name, WARN, summary, ["/snap/docker/current"], "Install Docker from packages.")
@@ -99,7 +110,8 @@ def _cri_engines(state: State) -> list[Engine]:
     return [
         each
         for each in found
-        if each.runtime_configured or not (choice.passed_over(state, each) or _needs_no_runtime(state))
+        if each.runtime_configured
+        or not (choice.passed_over(state, each) or _needs_no_runtime(state) or choice.is_left_alone(state, each.name))
     ]
 
 
@@ -107,7 +119,8 @@ def _engine_config(state: State, engine: Engine) -> Finding:
     name, title = "toolkit.engine_config", KINDS[engine.name].title
     if engine.config_error:
         evidence = [engine.config_file, engine.config_error]
-        return Finding(name, FAIL, f"The configuration of {title} is broken.", evidence, "Correct the file named.")
+        fix = _correct(state, "the file named", engine.unit)
+        return Finding(name, FAIL, f"The configuration of {title} is broken.", evidence, fix)
     if engine.ignored_files:
         summary = f"{title} does not read the file that adds the nvidia runtime."
         return Finding(name, FAIL, summary, [*engine.ignored_files, f"not loaded by {engine.config_file}"], CONFIGURE)
@@ -201,4 +214,4 @@ def reload_risk(state: State) -> Finding:
 
 
 ON_DISK = (docker_config, docker_hook, engine_config, version, forward_compatibility)
-RUNNING = (docker_restart, engine_restart, reload_risk)
+RUNNING = (engine_units.running, docker_restart, engine_restart, reload_risk)

@@ -1,6 +1,6 @@
 """The CDI specs for nvidia.com/gpu, and the units that make them.
 
-Specs are written by programs, one value to a line, so a search finds the three values that matter in YAML and JSON.
+Specs are written by programs, one value to a line, so a search finds the few values that matter in YAML and JSON.
 """
 
 from __future__ import annotations
@@ -19,6 +19,19 @@ STAMP = f"{layout.MANAGED_MARK}, made for "
 KIND = re.compile(r"""(?:^|")kind"?: *["']?nvidia\.com/gpu(?![\w.-])""", re.MULTILINE)
 VERSION = re.compile(r"""cdiVersion"?: *["']?v?([0-9.]+)""")
 HOST_PATH = re.compile(r"""hostPath"?: *["']?(/[^\s"',]+)""")
+DEVICE_NAME = re.compile(r"""(?<![\w/.-])name["']? *: *["']?([^\s"',}]+)""")
+COMMENT = re.compile(r"(?:^|[ \t])#.*", re.MULTILINE)
+
+
+def device_names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(DEVICE_NAME.findall(COMMENT.sub("", text))))
+
+
+def _is_hand_made(text: str, names: tuple[str, ...]) -> bool:
+    """nvidia-ctk writes no comment, names devices by index and UUID, and adds `all`."""
+    if text.startswith(STAMP) or not names:
+        return False
+    return bool(COMMENT.search(text)) or "all" not in names or not all(map(toolkit.GENERATED_NAME.fullmatch, names))
 
 
 def stamp(state: State) -> str:
@@ -35,9 +48,12 @@ def specs(host: Host, state: State) -> tuple[CdiSpec, ...]:
         text = host.read(path, MAX_SIZE) if path.endswith((".yaml", ".json")) else ""
         if KIND.search(text):
             version = VERSION.search(text)
-            missing = tuple(each for each in dict.fromkeys(HOST_PATH.findall(text)) if not host.exists(each))
+            mounted = dict.fromkeys(HOST_PATH.findall(COMMENT.sub("", text)))
+            missing = tuple(each for each in mounted if not host.exists(each))
             outdated = text.startswith(STAMP) and not text.startswith(stamp(state))
-            found.append(CdiSpec(path, version.group(1) if version else "", missing, outdated))
+            names = device_names(text)
+            number = version.group(1) if version else ""
+            found.append(CdiSpec(path, number, missing, outdated, names, _is_hand_made(text, names)))
     return tuple(found)
 
 

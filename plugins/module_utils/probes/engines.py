@@ -6,13 +6,14 @@ import json
 import posixpath
 import re
 from dataclasses import replace
-from typing import Sequence
+from typing import Any, Sequence
 
 from .. import daemon_json
 from ..catalog import engines as catalog
 from ..catalog import layout
 from ..catalog import toolkit as toolkit_files
 from ..catalog.engines import CONTAINERD, CRIO, DOCKER, KINDS, MAX_SIZE, RANCHER, RUNTIME, RUNTIME_PROGRAM
+from ..engine_secrets import without_secrets
 from ..errors import NodeError
 from ..host import SYSTEM_PATH, Host, Result
 from ..state.services import Docker, Engine, Toolkit
@@ -24,7 +25,8 @@ LISTS_RUNTIME = re.compile(rf"""^[ \t]*\[.*\.runtimes\.["']?{RUNTIME}["']?\]""",
 # From a table of the runtime's own to the key that names its program.
 NAMES_PROGRAM = {
     name: re.compile(
-        rf"""^[ \t]*\[.*\.runtimes\.["']?{RUNTIME}["']?{table}\]\n(?:(?![ \t]*\[).*\n)*?[ \t]*{key} = ["']([^"'\n]*)""",
+        rf"""^[ \t]*\[.*\.runtimes\.["']?{RUNTIME}["']?{table}\]\n"""
+        rf"""(?:(?![ \t]*\[).*\n)*?[ \t]*(?i:{key}) = ["']([^"'\n]*)""",
         re.MULTILINE,
     )
     for name, table, key in ((CONTAINERD, r"\.options", "BinaryName"), (CRIO, "", "runtime_path"))
@@ -106,13 +108,17 @@ def restart_due(host: Host, name: str, unit: str) -> bool:
     return bool(owed_by) and owed_by == invocation(host, unit)
 
 
-def _with_live_answers(host: Host, configured: Docker) -> Docker:
-    # Ask only a running engine, since the socket would start a stopped one, and only the local one.
-    if not invocation(host, layout.DOCKER_SERVICE):
-        return configured
+def docker_info(host: Host) -> dict[str, Any]:
+    """Ask only a running engine, since the socket would start a stopped one. Empty if it does not answer."""
     argv = ["docker", "--host", "unix:///var/run/docker.sock", "info", "--format", "{{json .}}"]
     result = host.run(argv, DOCKER_INFO_TIMEOUT)
-    info = json.loads(result.out) if result.ok and result.out.startswith("{") else {}
+    return dict(json.loads(result.out)) if result.ok and result.out.startswith("{") else {}
+
+
+def _with_live_answers(host: Host, configured: Docker) -> Docker:
+    if not invocation(host, layout.DOCKER_SERVICE):
+        return configured
+    info = docker_info(host)
     return replace(
         configured,
         running=True,
@@ -174,6 +180,13 @@ def with_settings(engine: Engine, printed: str) -> Engine:
     )
 
 
+def files_of(host: Host, engine: Engine) -> list[str]:
+    """The texts of its main file and of the drop-ins in the usual places."""
+    beside = (f"{posixpath.dirname(engine.config_file)}/{each}" for each in catalog.STRAY_DIRECTORIES)
+    drop_ins = [path for each in (engine.drop_ins, *beside) if each for path in host.paths(each)]
+    return [host.read(path, MAX_SIZE) for path in (engine.config_file, *drop_ins[: catalog.MAX_FILES])]
+
+
 def _asked(host: Host, engine: Engine) -> Engine:
     # A pipe in the file's place would keep the engine reading until the time-out.
     unreadable = host.exists(engine.config_file) and host.read_bytes(engine.config_file, 1) is None
@@ -182,7 +195,8 @@ def _asked(host: Host, engine: Engine) -> Engine:
     result = print_settings(host, engine)
     if not result.ok:
         denied = "permission denied" in result.err
-        return engine if denied else replace(engine, inspected=True, config_error=result.complaint)
+        complaint = without_secrets(result.complaint, files_of(host, engine))
+        return engine if denied else replace(engine, inspected=True, config_error=complaint)
     named = NAMES_PROGRAM[engine.name].search(result.out)
     engine = replace(with_settings(engine, result.out), lost_program=_if_lost(host, named.group(1) if named else ""))
     beside = (f"{posixpath.dirname(engine.config_file)}/{each}" for each in catalog.STRAY_DIRECTORIES)
@@ -237,6 +251,20 @@ def _configured(host: Host, units: Units, engine: Engine) -> Engine:
     return engine
 
 
+def _with_reason_to_be_down(host: Host, units: Units, engine: Engine) -> Engine:
+    if engine.running or not engine.unit:
+        return engine
+    names = [engine.unit, engine.unit.replace(".service", ".socket")]
+    shown = {each.get("Id"): each for each in systemd.show(host, names, "ActiveState", "NRestarts")}
+    service, socket = (shown.get(name, {}) for name in names)
+    return replace(
+        engine,
+        enabled=not units.started_at_boot(triggered=False).isdisjoint(names),
+        keeps_failing=service.get("ActiveState") == "activating" and service.get("NRestarts", "0") != "0",
+        starts_on_demand=socket.get("ActiveState") == "active",
+    )
+
+
 def one(host: Host, units: Units, name: str, dockerd: Docker) -> Engine:
     """Also an engine that is not installed yet."""
     unit = _unit(host, units, name)
@@ -265,4 +293,5 @@ def one(host: Host, units: Units, name: str, dockerd: Docker) -> Engine:
 
 
 def probe(host: Host, units: Units, dockerd: Docker) -> dict[str, Engine]:
-    return {name: one(host, units, name, dockerd) for name in names(host) if name in KINDS}
+    found = (one(host, units, name, dockerd) for name in names(host) if name in KINDS)
+    return {each.name: _with_reason_to_be_down(host, units, each) for each in found}

@@ -50,3 +50,8 @@ class Watch(Generic[T]):
             below = [(path[1:], gap) for path, gap in paths if path[0] == name and path[1:]]
             object.__setattr__(copy, name, self._watched(each, below))
         return copy
+
+
+def is_recorded(gaps: Sequence[Gap], field: str) -> bool:
+    """False for a bundle older than the field. A check that can do without it asks first, or it would be skipped."""
+    return not any(gap.cause == UNRECORDED and field in gap.fields for gap in gaps)

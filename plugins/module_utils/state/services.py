@@ -132,6 +132,10 @@ class Engine:
     busy: bool = False  # it has containers, or may have
     restart_due: bool = False
     restart_cut_short: bool = False  # a run ended before it saw whether the engine came back
+    # Only known of an engine that does not run.
+    enabled: bool = False
+    keeps_failing: bool = False  # systemd is starting it yet again
+    starts_on_demand: bool = False  # its socket listens
 
     @property
     def reads_cdi(self) -> bool:
@@ -147,6 +151,7 @@ class Toolkit:
     managed: bool = False  # its packages are ours to hold and upgrade
     compat_disabled_by: str = ""  # the line of its config.toml
     runtimes_off_path: tuple[str, ...] = ()  # runc and crun, when the path has neither
+    left_alone: tuple[str, ...] = ()  # the engines that the role was told to leave out
 
 
 @dataclass(frozen=True)
@@ -157,6 +162,8 @@ class CdiSpec:
     version: str = ""
     missing: tuple[str, ...] = ()  # files that it mounts and the host lacks
     outdated: bool = False  # we made it, for another driver, toolkit or MIG layout
+    names: tuple[str, ...] = ()  # of its devices
+    hand_made: bool = False  # it is more than what `nvidia-ctk cdi generate` writes by default
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,11 @@
     engine: "{{ item }}"
     default_runtime: "{{ __nvidia_container_toolkit_plan.default_runtime }}"
     cdi: "{{ __nvidia_container_toolkit_plan.cdi.wanted }}"
-    settings: "{{ __nvidia_container_toolkit_plan.docker_settings if item == 'docker' else {} }}"
+    # Not from the plan, which -v prints.
+    settings: >-
+      {{ (docker_daemon_json | default({}, true) | combine(nvidia_container_toolkit_docker_settings | default({}, true), recursive=true))
+         if item == 'docker' else {} }}
+    # A real run has flagged that restart by now.
+    toolkit_changed: "{{ ansible_check_mode and __nvidia_container_toolkit_plan.brings_hook }}"
     restart: "{{ __nvidia_container_toolkit_plan.restart }}"
   loop: "{{ __nvidia_container_toolkit_plan.engines | difference(['podman']) | sort }}"

@@ -2,6 +2,7 @@
 - name: See that the engine's files can be merged
   gpunode.core.container_engine:
     engine: "{{ item }}"
+    restart: never
   loop: "{{ __nvidia_container_toolkit_plan.rehearsals }}"
   check_mode: true
   diff: false

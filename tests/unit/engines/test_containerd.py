@@ -106,7 +106,7 @@ def test_imports_may_nest_and_loop():
         (V17, {MAIN: '# disabled_plugins = []\ndisabled_plugins = ["cri"]'}, "line 2, disabled_plugins"),
         (V21, {MAIN: IMPORTS, DROP_IN: f'disabled_plugins = ["{CRI_2}"]'}, "10-site.toml.*disabled_plugins"),
         (V17, {MAIN: "version = 2\n[debug]\nlevel = debug\n"}, "config.toml cannot be read.*line 3"),
-        (V17, {MAIN: IMPORTS, DROP_IN: "[a]\nb = 1\nb = 2"}, '10-site.toml.*"b" already exists'),
+        (V17, {MAIN: IMPORTS, DROP_IN: "[a]\nb = 1\nb = 2"}, '10-site.toml.*(twice.*line 3|"b" already exists)'),
         (V17, {MAIN: b"# Z\xfcrich"}, "utf-8"),
         (V17, {MAIN: "[plugins.cri]\nsandbox_image = 'x'"}, "version 1"),
         (V17, {MAIN: 'version = "2"'}, "without quotes"),

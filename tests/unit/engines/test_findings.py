@@ -35,6 +35,7 @@ FAULTS = [
     ("toolkit.engine_config", "fail", having("crio", ignored_files=("/etc/crio/conf.d/a",)), "/etc/crio/conf.d/a"),
     ("toolkit.engine_config", "fail", {"toolkit": Toolkit()}, "nvidia-container-runtime"),
     ("toolkit.engine_config", "fail", having("containerd", lost_program="/opt/gone"), "/opt/gone"),
+    ("toolkit.engine_down", "warn", having(running=False, enabled=True), "k3s.service is inactive"),
     ("toolkit.engine_restart_due", "warn", having(restart_due=True), "k3s.service"),
     ("toolkit.version", "warn", {"toolkit": {"version": "1.19.0"}}, "1.19.0"),
     ("toolkit.version", "warn", {"platform": {"packages": MIXED}}, "libnvidia-container1 1.19.1-1"),

@@ -115,10 +115,10 @@ def test_whether_a_running_engine_is_behind(found, docker, wishes, behind):
     assert change.is_behind(Request(found, Wishes(**wishes), dict, docker=docker)) is behind
 
 
-@pytest.mark.parametrize(("busy", "allowed"), [(False, ["always", "when_idle"]), (True, ["always"])])
-def test_no_restart_under_containers_without_consent(busy, allowed):
+@pytest.mark.parametrize(("work", "allowed"), [([], ["always", "when_idle"]), (["a pull"], ["always"])])
+def test_no_restart_under_containers_without_consent(work, allowed):
     policies = ("always", "when_idle", "never")
-    assert [each for each in policies if change.may_restart(engine("crio", busy=busy), each)] == allowed
+    assert [each for each in policies if change.may_restart(each, work)] == allowed
 
 
 @pytest.mark.parametrize(

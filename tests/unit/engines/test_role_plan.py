@@ -115,7 +115,8 @@ def test_files_that_only_the_controller_can_read_are_tried_first_and_only_once()
         (FRESH, {"config": {"a b": 1}}, "name of an option"),
         (FRESH, {"config": {"a": "x,y"}}, "without commas"),
         (FRESH, {"config": {"a": ["x:y"]}}, "colons"),
-        (FRESH, {"config": {"a": None}}, "no value"),
+        (FRESH, {"config": {"a": "swordfish,1"}}, "^(?!.*swordfish).*without commas"),
+        (FRESH, {"docker_settings": {"dns": {"remove": "a"}}}, "dns must be a list"),
         (changed(FRESH, engines=("docker-snap",)), {"engines": ["docker"]}, "snap"),
         (changed(FRESH, docker={"config_error": "line 3 is broken"}), {}, "line 3 is broken"),
         (changed(FRESH, docker={"config_readable": False}), {}, "daemon.json"),
@@ -143,6 +144,14 @@ def test_options_may_be_nested_or_dotted_and_crio_lends_its_own_runc():
     ]
 
 
+def test_a_plan_holds_no_secret_since_it_is_a_tasks_result():
+    docker = {"log-opts": {"splunk-token": "swordfish"}}
+    config = {"nvidia-container-cli.environment": ["LICENCE=swordfish"]}
+    assert "swordfish" not in str(
+        planned(THEIRS, {"docker_daemon_json": docker}, docker_settings=docker, config=config)
+    )
+
+
 def test_the_old_roles_variables_are_translated():
     old = {
         "docker_daemon_json": {"default-shm-size": "1G", "log-opts": {"a": "1"}},
@@ -152,7 +161,6 @@ def test_the_old_roles_variables_are_translated():
         "nvidia_docker_repo_base_url": "https://nvidia.github.io/nvidia-docker/",
     }
     found = planned(FRESH, old, docker_settings={"log-opts": {"b": "2"}})
-    assert found["docker_settings"] == {"default-shm-size": "1G", "log-opts": {"a": "1", "b": "2"}}
     assert (found["restart"], found["install"]["manage_repository"]) == ("never", False)
     assert planned(FRESH, {**old, "nvidia_docker_skip_docker_restart": False})["restart"] == "when_idle"
 

@@ -9,6 +9,7 @@ from typing import Sequence
 
 from ... import daemon_json
 from ...catalog.engines import CONTAINERD, DOCKER, KINDS, RANCHER
+from ...engine_secrets import without_secrets
 from ...errors import NodeError
 from ...host import Host
 from ...probes import engines
@@ -67,6 +68,8 @@ def validate(host: Host, engine: Engine, trial: Sequence[bytes], present: bool) 
         for path in paths:
             host.remove(path)
     if objection:
+        texts = [*engines.files_of(host, engine), *(each.decode(errors="replace") for each in trial)]
+        objection = without_secrets(objection, texts)
         raise NodeError(
             f"{KINDS[engine.name].program} rejects {engine.config_file}, so it was left as it is: {objection}"
         )

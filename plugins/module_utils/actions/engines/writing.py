@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...catalog import engines as catalog
 from ...catalog.engines import KINDS
+from ...engine_secrets import secrets_in, without_secrets
 from ...errors import NodeError
 from ...host import Host
 from ...plans.engines.change import may_restart
-from ...probes import engines, records, systemd
+from ...probes import engine_work, engines, records, systemd
 from ...state.services import Engine
 from ..foreign_files import back_up, replace_file
 from . import reading, transfer, validation
@@ -25,10 +26,23 @@ class Outcome:
     backup_file: str = ""
     restarted: bool = False
     restart_due: bool = False
+    work: tuple[str, ...] = ()  # what the restart interrupts, or was put off for
 
 
 def flag_restart(host: Host, engine: Engine) -> None:
     host.write(catalog.RESTART_DUE.format(name=engine.name), engines.invocation(host, engine.unit).encode())
+
+
+def forecast(host: Host, engine: Engine, job: transfer.Job) -> Outcome:
+    """What becomes of the running engine, as things stand at this moment."""
+    if not engine.running or not (job.change.files or job.behind):
+        return Outcome()
+    work: list[str] = []
+    if job.restart != "never":
+        now, docker = reading.look(host, engine.name)
+        work = engine_work.probe(host, now, docker)
+    restart = may_restart(job.restart, work)
+    return Outcome(restarted=restart, restart_due=not restart, work=tuple(work))
 
 
 class Writer:
@@ -58,7 +72,8 @@ class Writer:
         for path, data in files.items():
             if path != self._record:
                 backups.append(back_up(self._host, path, beside=path == self._engine.config_file))
-            replace_file(self._host, path, data, 0o600 if path == self._record else 0o644)
+            private = path == self._record or secrets_in((data or b"").decode(errors="replace"))
+            replace_file(self._host, path, data, 0o600 if private else 0o644)
         return next(filter(None, backups), "")
 
     def _restart(self) -> str:
@@ -67,7 +82,7 @@ class Writer:
         # Docker allows three starts a minute.
         self._host.run(["systemctl", "reset-failed", unit, unit.replace(".service", ".socket")])
         result = self._host.run(["systemctl", "restart", unit], RESTART_TIMEOUT)
-        return "" if result.ok else result.complaint
+        return "" if result.ok else without_secrets(result.complaint, engines.files_of(self._host, self._engine))
 
     def _restart_or_go_back(self, way_back: dict[str, bytes | None], cri_was_down: bool) -> None:
         host, engine, title = self._host, self._engine, KINDS[self._engine.name].title
@@ -110,10 +125,10 @@ class Writer:
         for path, seen in self._job.before.items():
             if reading.read(host, path) != seen:
                 raise NodeError(f"{OVERTAKEN} {path} just now, so it was left as it is. Run again.")
-        due = engine.running and (bool(change.files) or self._job.behind)
-        restart = due and may_restart(engine, self._job.restart)
-        if change.files or (restart and host.exists(engine.config_file)):
+        if change.files or (self._job.behind and self._job.restart != "never" and host.exists(engine.config_file)):
             validation.validate(host, engine, change.trial, self._job.present)
+        outcome = forecast(host, engine, self._job)  # last, so that little time is left for work to start
+        restart, due = outcome.restarted, outcome.restarted or outcome.restart_due
         cri_was_down = restart and validation.cri_is_down(host, engine)
         # A record is written ahead of its change and removed after it, in case the run is cut short.
         record = {self._record: change.record.encode() or None} if change.files else {}
@@ -127,4 +142,4 @@ class Writer:
         if restart and self._job.present and validation.lacks_runtime(host, engine):
             missing = f"{catalog.RUNTIME_PROGRAM} on its unit's PATH"
             raise NodeError(f"{KINDS[engine.name].title} was restarted, but did not find {missing}.")
-        return Outcome(backup, restart, due and not restart)
+        return replace(outcome, backup_file=backup)

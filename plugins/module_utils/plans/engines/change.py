@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import json
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Callable, Mapping, Sequence
 
 from ...catalog import engines as catalog
 from ...catalog.engines import CONTAINERD, CRIO, DOCKER, KINDS, PODMAN, RANCHER, RUNTIME
 from ...catalog.layout import MANAGED_MARK
+from ...engine_secrets import changed_settings
 from ...errors import NodeError
+from ...redact import scrubbed
 from ...state.services import Engine
 from . import docker, tables
 from .containerd import ContainerdEditor
@@ -25,6 +27,7 @@ class Change:
     files: dict[str, bytes | None] = field(default_factory=dict)  # those that differ; None removes one
     trial: list[bytes] = field(default_factory=list)
     record: str = ""  # what `state: absent` will undo
+    shown: dict[str, tuple[str, str]] = field(default_factory=dict)  # for each file, the two sides of its diff
 
 
 def _record(request: Request) -> tuple[list[str], list[dict[str, Any]]]:
@@ -57,12 +60,14 @@ def _edited(editor: Editor) -> Change:
         # A killed run may have recorded the same, and not made it.
         created += [path] * (before is None and path not in created)
         made = [{"file": path, **each} for each in tables.changes(current[path], wanted[path])]
-        log = [each for each in log if each not in made] + made
+        again = set(map(repr, made))
+        log = [each for each in log if repr(each) not in again] + made
     if not files:
         return Change()
     record = json.dumps({"schema": catalog.SCHEMA, "created": created, "changes": log}, default=str) + "\n"
     trial = editor.trial({path: files.get(path, request.data(path)) or b"" for path in current})
-    return Change(files, trial, record * request.wishes.present)
+    shown = {path: changed_settings(current[path], wanted[path]) for path in files}
+    return Change(files, trial, record if request.wishes.present else "", shown)
 
 
 def _for_rancher(request: Request) -> Change:
@@ -71,7 +76,11 @@ def _for_rancher(request: Request) -> Change:
     if wishes.present and not wishes.default_runtime:
         return Change()
     wanted = f"{MANAGED_MARK}\ndefault-runtime: {RUNTIME}\n".encode() if wishes.present else None
-    return Change({path: wanted} if wanted != request.data(path) else {})
+    present = request.data(path)
+    if wanted == present:
+        return Change()
+    before, after = (scrubbed((each or b"").decode(errors="replace")) for each in (present, wanted))
+    return Change({path: wanted}, shown={path: (before, after)})
 
 
 def require_possible(engine: Engine, make_default: bool) -> None:
@@ -116,5 +125,20 @@ def is_behind(request: Request) -> bool:
     return engine.name == DOCKER and docker.is_behind(request.docker, wishes.default_runtime)
 
 
-def may_restart(engine: Engine, policy: str) -> bool:
-    return policy == "always" or (policy == "when_idle" and not engine.busy)
+def may_restart(policy: str, work: Sequence[str]) -> bool:
+    """`work` is what a restart would interrupt."""
+    return policy == "always" or (policy == "when_idle" and not work)
+
+
+def restart_notice(name: str, outcome: Mapping[str, Any], check_mode: bool) -> str:
+    """A sentence on a restart that is made or put off."""
+    title, work = KINDS[name].title, "; ".join(outcome["work"])
+    if outcome["restarted"]:
+        restarted = f"{title} {'would be' if check_mode else 'was'} restarted for its GPU set-up"
+        return f"{restarted}, despite {work}." if work else f"{restarted}."
+    if not outcome["restart_due"] or (check_mode and not work):
+        return ""
+    needs = f"{title} {'would need' if check_mode else 'needs'} a restart for its new GPU set-up"
+    if not work:
+        return f"{needs}, and the restart policy did not allow one now."
+    return f"{needs}, which is put off for {work}. A later run makes it, or one with the restart policy `always`."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...catalog.engines import DOCKER, KINDS
 from ...catalog.toolkit import OPERATOR_DIRECTORY
+from ...state.gaps import is_recorded
 from ...state.node import State
 from ...state.services import Engine
 
@@ -18,6 +19,11 @@ def passed_over(state: State, engine: Engine) -> str:
         return "" if engine.reads_cdi else "too old for CDI"
     operators = engine.name != DOCKER and state.toolkit.runtime.startswith(OPERATOR_DIRECTORY)
     return "the GPU Operator configures it" * operators
+
+
+def is_left_alone(state: State, name: str) -> bool:
+    """The role's list of engines leaves it out."""
+    return is_recorded(state.gaps, "toolkit.left_alone") and name in state.toolkit.left_alone
 
 
 def automatic(state: State) -> list[str]:

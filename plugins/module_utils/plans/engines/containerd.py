@@ -8,8 +8,8 @@ from typing import Any
 
 from ...catalog.engines import CONTAINERD, KINDS, MAX_FILES, RUNTIME
 from ...catalog.versions import is_before
-from . import tables
-from .request import Config, Configs, Editor, left_alone
+from . import spelling, tables
+from .request import Config, Configs, Editor, Format, Request, left_alone
 
 CRI_2, CRI_3 = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"
 RUNC, RUNC_V2 = "runc", "io.containerd.runc.v2"
@@ -41,6 +41,18 @@ def _version(path: str, config: Config) -> int:
 
 
 class ContainerdEditor(Editor):
+    def __init__(self, request: Request, form: Format) -> None:
+        """The plan sees each key in its usual letter case, and the file keeps its own."""
+        match = spelling.as_1x_reads if is_before(request.engine.version, "2") else spelling.in_any_case
+
+        def parse(path: str, data: bytes) -> Config:
+            return dict(spelling.folded(form.parse(path, data), match))
+
+        def rewrite(path: str, data: bytes, config: Config) -> bytes:
+            return form.rewrite(path, data, spelling.as_written(config, form.parse(path, data), match))
+
+        super().__init__(request, Format(parse, rewrite))
+
     def _imports(self, path: str, config: Config) -> list[str]:
         found = []
         for each in _texts(path, config, "imports"):
@@ -71,7 +83,7 @@ class ContainerdEditor(Editor):
     def _require_cri(self, configs: Configs) -> None:
         for path, config in configs.items():
             if {"cri", CRI_2, CRI_3}.intersection(_texts(path, config, "disabled_plugins")):
-                lines = (self.request.data(path) or b"").splitlines()
+                lines = (self.request.data(path) or b"").lower().splitlines()
                 line = next((at for at, each in enumerate(lines, 1) if b"disabled_plugins" in each.split(b"#")[0]), 1)
                 raise left_alone(
                     path,

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 
 from ... import daemon_json
-from ...catalog.engines import DOCKER, DOCKER_CDI_BY_DEFAULT, KINDS, RUNTIME, RUNTIME_PROGRAM
+from ...catalog.engines import DOCKER, DOCKER_CDI_BY_DEFAULT, KINDS, RUNTIME, RUNTIME_PROGRAM, start_command
+from ...catalog.layout import DOCKER_SERVICE
 from ...catalog.versions import is_before
 from ...errors import NodeError
 from ...host import SYSTEM_PATH
 from ...state.services import Docker
-from . import tables
-from .request import Config, Configs, Editor, Format
+from . import docker_settings, tables
+from .request import Configs, Editor, Format
 
-JSON = Format(daemon_json.parse, lambda _path, _data, config: daemon_json.dump(config))
+JSON = Format(daemon_json.parse, daemon_json.rewrite)
 
 
 def require_mergeable(docker: Docker) -> None:
     if docker.config_error:
-        raise NodeError(docker.config_error)
+        down = f" If Docker is down over this, start it after the correction: `{start_command(DOCKER_SERVICE)}`."
+        raise NodeError(docker.config_error + ("" if docker.running else down))
     if not docker.config_readable:
         raise NodeError(f"{docker.config_file} is not a file that can be read. Move it aside and run again.")
     if docker.flag_runtimes and RUNTIME not in docker.flag_runtimes:
@@ -27,14 +28,6 @@ def require_mergeable(docker: Docker) -> None:
             f"dockerd is started with --add-runtime, so it would refuse runtimes in {docker.config_file}. "
             "Move those runtimes into the file, or add --add-runtime nvidia=nvidia-container-runtime."
         )
-
-
-def as_json(settings: Config) -> Config:
-    """YAML also has numbers as keys, and dates."""
-    for key in ("runtimes", "features"):
-        if not isinstance(settings.get(key, {}), dict):
-            raise NodeError(f"In the settings for Docker, {key} is {settings[key]!r}, but must be a mapping.")
-    return dict(json.loads(json.dumps(settings, default=str)))
 
 
 def is_behind(docker: Docker, make_default: bool) -> bool:
@@ -60,7 +53,7 @@ class DockerEditor(Editor):
         if self.engine.lost_program:
             tables.put(configs[path], ("runtimes", RUNTIME, "path"), program)
         config = daemon_json.merge(
-            tables.merged(configs[path], as_json(wishes.settings)),
+            docker_settings.merged(configs[path], docker_settings.as_json(wishes.settings)),
             add_runtime=not docker.flag_runtimes,
             make_default=wishes.default_runtime and not docker.flag_default_runtime,
             path=program,

@@ -51,13 +51,15 @@ def require_tables(path: str, config: Config, *key: str) -> None:
 
 
 def changes(old: Config, new: Config, key: tuple[str, ...] = (), existed: int = 0) -> Iterator[dict[str, Any]]:
-    """Each value that `new` adds or replaces, with the number of tables around it that were there before."""
+    """Each value that `new` adds, replaces or removes, with the number of tables around it that were there before."""
     for name, value in new.items():
         before = old.get(name)
         if isinstance(value, dict) and value and isinstance(before, (dict, type(None))):
             yield from changes(before or {}, value, (*key, name), existed + (before is not None))
         elif not same(value, before):
             yield {"key": [*key, name], "before": before, "after": value, "existed": existed}
+    for name in (each for each in old if each not in new):
+        yield {"key": [*key, name], "before": old[name], "after": None, "existed": existed}
 
 
 def undo(config: Config, change: dict[str, Any]) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Iterable
+from typing import Collection, Iterable
 
 from ...catalog import layout, toolkit
 from ...catalog.engines import KINDS
 from ...catalog.versions import is_before
+from ...state.gaps import is_recorded
 from ...state.node import State
 from ...state.services import CdiSpec, Engine
 from .. import files
@@ -39,15 +40,57 @@ def own_spec(state: State) -> CdiSpec | None:
     return next((each for each in state.cdi.specs if each.path == toolkit.SPEC), None)
 
 
+def is_hand_made(state: State, spec: CdiSpec) -> bool:
+    return is_recorded(state.gaps, "cdi.specs.hand_made") and spec.hand_made
+
+
+def _adds_uuids(state: State, spec: CdiSpec) -> bool:
+    """Ours has none where nvidia-cdi-refresh's settings ask for other names."""
+    ours = own_spec(state)
+    if not ours or spec.missing or any(map(toolkit.UUID_NAME.fullmatch, ours.names)):
+        return False
+    return any(map(toolkit.UUID_NAME.fullmatch, spec.names))
+
+
+def in_the_way(state: State, names: Collection[str]) -> list[str]:
+    """Hand-made specs that would lose a device to one of ours with these names.
+
+    A name that two specs of one directory share resolves in neither. One in /etc/cdi only yields to ours.
+    """
+    theirs = (each for each in state.cdi.specs if each.hand_made and each.path.startswith(toolkit.BOOT_SPECS))
+    ours = set(names)
+    return [
+        each.path
+        for each in theirs
+        if (not ours.issuperset(each.names) if each.path == toolkit.SPEC else not ours.isdisjoint(each.names))
+    ]
+
+
+def yields(state: State) -> bool:
+    """A hand-made spec has the place of ours."""
+    ours = own_spec(state)
+    if ours:
+        return ours.hand_made
+    names = (name for each in state.cdi.specs for name in each.names)
+    return bool(in_the_way(state, [each for each in names if toolkit.GENERATED_NAME.fullmatch(each)]))
+
+
 def rivals(state: State, image: bool) -> list[str]:
-    """In an image, any spec outside /run is the builder's."""
+    """The specs that nvidia-ctk made and ours replaces. In an image, any outside /run is the builder's."""
+    if not image and yields(state):
+        return []
     kept = toolkit.SPEC if state.systemd.running or not image else ""
-    return [each.path for each in state.cdi.specs if each.path != kept]
+    generated = (each for each in state.cdi.specs if each.path != kept and not each.hand_made)
+    return [each.path for each in generated if image or not _adds_uuids(state, each)]
 
 
 def is_due(state: State) -> bool:
     spec = own_spec(state)
-    return not spec or bool(spec.missing) or spec.outdated or is_too_new(spec, state.engine_details.values())
+    if yields(state):
+        return False
+    if not spec or spec.missing or spec.outdated or in_the_way(state, spec.names):
+        return True
+    return is_too_new(spec, state.engine_details.values())
 
 
 def is_unwatched(state: State) -> bool:

@@ -7,11 +7,13 @@ from typing import Any
 
 from ...catalog.engines import CRIO, DOCKER, KINDS, RESTART_POLICIES
 from ...catalog.platforms import DISTRO, EXISTING, NVIDIA
+from ...catalog.toolkit import ROOT_OPTION, RUNTIMES_OPTION
+from ...engine_secrets import masked
 from ...errors import NodeError
 from ...state.node import State
 from ...state.services import Engine
 from .. import values
-from ..engines import change, choice, docker
+from ..engines import change, choice, docker, docker_settings
 from . import cdi, legacy, options, packages
 from .packages import AUTO, PREFIX, Want
 
@@ -52,11 +54,13 @@ def _require_configurable(state: State, engines: list[str], make_default: bool) 
 
 
 def _options(state: State, engines: list[str], given: Any) -> list[str]:
+    """Masked, since `-v` prints a plan. The module gets the user's own from their variable."""
     off_path = state.toolkit.runtimes_off_path if CRIO in engines else ()
-    found = {"nvidia-container-runtime.runtimes": ":".join(off_path)} if off_path else {}
+    found = {RUNTIMES_OPTION: ":".join(off_path)} if off_path else {}
     if engines and state.driver.root != "/":  # or the runtime would look for the driver on the host
-        found["nvidia-container-cli.root"] = state.driver.root
-    return [f"{key}={value}" for key, value in {**found, **dict(options.flattened(given or {}))}.items()]
+        found[ROOT_OPTION] = state.driver.root
+    shown = {key: masked(tuple(key.split(".")), value or "") for key, value in options.flattened(given or {})}
+    return [f"{key}={value}" for key, value in {**found, **shown}.items()]
 
 
 def _cdi(state: State, shared: dict[str, Any], wanted: bool, possible: bool) -> dict[str, Any]:
@@ -76,6 +80,7 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     make_default = bool(values.switch(f"{PREFIX}default_runtime", given["default_runtime"]))
     with_cdi = values.switch(f"{PREFIX}cdi", given["cdi"]) is not False
     _require_configurable(state, engines, make_default)
+    docker_settings.as_json(given["docker_settings"])  # only checked, since `-v` prints a plan
     settings = _options(state, engines, given["config"])
     in_use = bool(engines or want.source != AUTO or want.version or state.toolkit.managed)
     install = in_use and packages.need_work(state, want)
@@ -87,7 +92,7 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
         # Their refusals need their files, so a first run tries them before anything changes.
         "rehearsals": [name for name in engines if name in change.TOML_EDITORS and name not in configured],
         "default_runtime": make_default,
-        "docker_settings": docker.as_json(given["docker_settings"]),
+        "brings_hook": bool(install) and not state.toolkit.hook,
         "restart": "never" if wishes["image"] else restart,
         "install": asdict(want) if install else {},
         "options": settings if has_ctk else [],
