@@ -26,15 +26,17 @@
   vars:
     __gpunode_common_obstacle: "{{ __gpunode_common_activation.reboot_obstacle }}"
     __gpunode_common_reboots: "{{ gpunode_reboot | bool and __gpunode_common_obstacle | length == 0 }}"
+    __gpunode_common_waits: >-
+      It waits, since {{ __gpunode_common_obstacle }}.
+      Drain the node and run with gpunode_reboot: true, or add gpunode_interrupt_jobs: true.
   block:
     - name: Say why a reboot is due
       ansible.builtin.debug:
         msg: >-
           A reboot is due: {{ __gpunode_common_activation.reboot_reasons | join('; ') }}.
-          {% if __gpunode_common_reboots | bool %}Rebooting.
-          {%- elif __gpunode_common_obstacle %}It waits, since {{ __gpunode_common_obstacle }}.
-          Drain the node and run with gpunode_reboot: true, or add gpunode_interrupt_jobs: true.
-          {%- else %}With gpunode_reboot: true, the run would do it.{% endif %}
+          {{ 'Rebooting.' if __gpunode_common_reboots | bool
+             else __gpunode_common_waits if __gpunode_common_obstacle
+             else 'With gpunode_reboot: true, the run would do it.' }}
 
     - name: Reboot
       ansible.builtin.import_tasks: reboot.yml

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+
 from ...catalog import branches, gpus
 from ...errors import NodeError
 from ...state.node import State
@@ -30,7 +32,7 @@ def _require_whole(state: State, signed: bool) -> None:
         others = ", ".join(each.release for each in state.kernels.installed if each.module) or "no kernel"
         raise NodeError(
             f"The installed driver has no module for {boot}, the kernel that will boot; it has one for {others}. "
-            f"Install that kernel's headers and run `dkms autoinstall -k {boot}`, {TAKE_OVER}."
+            f"Install that kernel's headers and run `dkms autoinstall -k {shlex.quote(boot)}`, {TAKE_OVER}."
         )
     if module and "nvidia-uvm" not in module.companions:
         raise NodeError(
