@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Sequence
+from typing import Any, Sequence
 
 TEMPLATES = Path(__file__).resolve().parent
 NOT_BAKED, NOT_TAGGED, BAD_USAGE = 1, 4, 2
@@ -36,6 +36,9 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--vars", type=Path, metavar="FILE", help="the collection's variables, in YAML or JSON")
     parser.add_argument("--output", type=Path, metavar="DIR", help="default: gpunode-images/TIME")
     parser.add_argument("--no-tags", action="store_true", help="leave out the version tags, which need the AWS CLI")
+    repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "PATH"}
+    parser.add_argument("--keep-credential", help="a credential on the builder that may ship in the AMI", **repeated)
+    parser.add_argument("--remove-credential", help="a credential on the builder that the seal removes", **repeated)
     given, for_packer = parser.parse_known_args(argv)
     given.output = (given.output or Path("gpunode-images", time.strftime("%Y%m%d-%H%M%S"))).absolute()
     return given, for_packer
@@ -64,6 +67,8 @@ def preflight(given: argparse.Namespace) -> None:
 
 def build(given: argparse.Namespace, for_packer: Sequence[str]) -> None:
     variables = {"region": given.region, "output": given.output, "variables_file": given.vars or ""}
+    answers = {"keep_credentials": given.keep_credential, "remove_credentials": given.remove_credential}
+    variables.update({name: json.dumps(paths) for name, paths in answers.items() if paths})
     options = [f"-var={name}={value}" for name, value in variables.items()]
     with tempfile.TemporaryDirectory(prefix="gpunode-") as collections:
         # The collection that these templates came with, whichever other one is installed.

@@ -59,6 +59,9 @@ build {
 
     extra_arguments = concat(
       var.variables_file == "" ? [] : ["--extra-vars", "@${var.variables_file}"],
+      # Only when given, since they would override the file's.
+      length(var.keep_credentials) == 0 ? [] : ["--extra-vars", jsonencode({ image_seal_keep_credentials = var.keep_credentials })],
+      length(var.remove_credentials) == 0 ? [] : ["--extra-vars", jsonencode({ image_seal_remove_credentials = var.remove_credentials })],
       ["--extra-vars", jsonencode({ gpunode_hosts = "image", image_seal_output = abspath(var.output) })],
     )
     ansible_env_vars = [

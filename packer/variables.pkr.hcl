@@ -79,6 +79,18 @@ variable "variables_file" {
   description = "A YAML or JSON file of the collection's variables, such as gpunode_target_gpus."
 }
 
+variable "keep_credentials" {
+  type        = list(string)
+  default     = []
+  description = "Paths or patterns of credentials on the builder that may ship in the AMI."
+}
+
+variable "remove_credentials" {
+  type        = list(string)
+  default     = []
+  description = "Paths or patterns of credentials on the builder that the seal removes."
+}
+
 variable "output" {
   type        = string
   default     = "gpunode-images"

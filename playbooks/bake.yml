@@ -1,13 +1,17 @@
 ---
 # The seal plans first, so that a refusal comes before the driver's long build.
 - name: Check that the builders may be sealed
-  hosts: &builders "{{ gpunode_hosts | default('all') }}"
+  hosts: &builders "{{ query('gpunode.core.play_hosts', gpunode_hosts | default('all')) }}"
   become: true
   gather_facts: false
   vars: &image
     # A play's variables outrank the inventory's, and a host that is declared live there must be refused.
     gpunode_mode: "{{ hostvars[inventory_hostname]['gpunode_mode'] | default('image') }}"
   tasks:
+    - name: Refuse hosts that are not builders
+      gpunode.core.node_builder:
+        # Not the mode above, which this playbook assumes and nobody has asked for.
+        mode: "{{ hostvars[inventory_hostname]['gpunode_mode'] | default('') }}"
     - name: Look at the builder
       ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
     - name: Plan the seal
@@ -26,5 +30,7 @@
     - name: Put a builder that left the provisioning early through the gate
       ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: verify}
       when: __nvidia_driver_plan.absent
+    - name: Look once more for work and credentials, which the build may have brought
+      ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: rehearse}
     - name: Seal
       ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: apply}

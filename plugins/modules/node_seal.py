@@ -12,6 +12,7 @@ author: gpunode.core contributors (!UNKNOWN)
 description:
   - Erases the machine id, SSH host keys, the builder's authorised keys, cloud-init's state, logs and caches, and fails
     if any identity is left afterwards.
+  - Refuses, also in check mode, a machine that is in service or has credentials for which there is no answer.
   - Open SSH connections survive it, and new ones fail until the next boot.
 extends_documentation_fragment:
   - gpunode.core.attributes
@@ -36,6 +37,21 @@ options:
     type: list
     elements: str
     default: []
+  signing_keys:
+    description: The paths of private signing keys, beside those that DKMS knows.
+    type: list
+    elements: str
+    default: []
+  keep_credentials:
+    description: The paths or patterns of credentials that stay.
+    type: list
+    elements: str
+    default: []
+  remove_credentials:
+    description: The paths or patterns of credentials that go.
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
@@ -57,6 +73,7 @@ summary:
   elements: str
 """
 
+from dataclasses import fields
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -67,11 +84,13 @@ from ..module_utils.host import Host
 from ..module_utils.plans.seal import require_image
 from ..module_utils.state.identity import Seal
 
+LISTS = [field.name for field in fields(Seal)]
+
 
 def erase(host: Host, module: AnsibleModule) -> dict[str, Any]:
     given = module.params
     require_image(given["image"])
-    asked = Seal(tuple(given["keep"]), tuple(given["builder_keys"]), tuple(given["proxies"]))
+    asked = Seal(**{name: tuple(given[name]) for name in LISTS})
     traces, remarks = seal.perform(host, asked, module.check_mode)
     erased: dict[str, list[str]] = {}
     for trace in traces:
@@ -89,12 +108,7 @@ def erase(host: Host, module: AnsibleModule) -> dict[str, Any]:
 def main() -> None:
     texts = {"type": "list", "elements": "str", "default": [], "no_log": False}
     module = AnsibleModule(
-        argument_spec={
-            "image": {"type": "bool", "required": True},
-            "keep": texts,
-            "builder_keys": texts,
-            "proxies": texts,
-        },
+        argument_spec={"image": {"type": "bool", "required": True}, **dict.fromkeys(LISTS, texts)},
         supports_check_mode=True,
     )
     answer(module, lambda host: erase(host, module))

@@ -35,10 +35,17 @@ def test_each_clone_is_a_new_machine_that_accepts_ssh(boot, tmp_path):
     assert cloud.accepts("n", tmp_path / "launch")
     seen = identity(node)
 
-    done = bake(lab_ssh=True, gpunode_proxy=PROXY, image_seal_output=str(tmp_path), env=PLAIN_SSH)
+    node.check_output("ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/deploy")
+    variables = {"gpunode_proxy": PROXY, "image_seal_output": str(tmp_path)}
+    done = bake(**variables)
+    assert done.rc != 0 and "would ship in the image: /root/.ssh/deploy (a private key). Name" in done.text, done.output
+    assert (done.changed, identity(node)) == (0, seen)
+
+    done = bake(lab_ssh=True, env=PLAIN_SSH, image_seal_remove_credentials=["~/.ssh"], **variables)
     assert done.rc == 0, done.output
     assert node.file("/etc/environment").content_string == f"http_proxy=\n{SITE_PROXY}"
     assert node.run("grep -rl s3cret /etc /var/log /var/lib/gpunode /root /home").stdout == ""
+    assert not node.file("/root/.ssh/deploy").exists
     assert node.file("/etc/hostname").size == 0
     assert verify.findings(node, "--image") == (0, {})
     assert judged(node, "image.identity", "--image --root /proc/1/root") == ("pass", "")
@@ -94,11 +101,27 @@ def test_nothing_is_erased_in_live_mode_in_check_mode_or_after_a_failed_gate(boo
     # Provisioning leaves a node without a driver early, and the gate must still see it.
     builders = (node, boot("bare", image="debian", profile="none"))
     before = list(map(identity, builders))
+    done = controller.playbook("gpunode.core.bake", ["n", "bare"])
+    assert done.rc != 0 and "n (not marked), bare (not marked)" in done.text, done.output
+    assert done.changed == 0
     cloud.put("n", "/etc/modprobe.d/site.conf", "install nvidia /bin/false\n")
     variables = {"nvidia_driver_state": "{{ 'absent' if inventory_hostname == 'bare' else 'present' }}"}
-    done = controller.playbook("gpunode.core.bake", ["n", "bare"], variables=variables)
+    done = controller.playbook("gpunode.core.bake", ["n", "bare"], variables={**variables, "gpunode_mode": "image"})
     assert done.rc != 0
     for name in ("driver.blocked", "driver.not_installed"):
         assert f"Verification failed: {name}" in done.text, done.output
     assert list(map(identity, builders)) == before
     assert not any(each.file("/etc/gpunode/manifest.json").exists for each in builders)
+
+
+def test_one_host_in_service_stops_the_bake_of_all(boot, tmp_path):
+    busy, idle = boot("n", "tuned-docker", docker=True), boot("idle", profile="none")
+    busy.check_output("tar -c -T /dev/null | docker import - empty")
+    busy.check_output("docker run -d --runtime idle --network none empty job")
+    busy.check_output("modprobe nvidia && nvidia-modprobe -c 0")
+    busy.check_output("systemd-run --unit train sh -c 'exec sleep infinity </dev/nvidia0'")
+    before = identity(busy), identity(idle)
+    (tmp_path / "builders.yml").write_text("all: {vars: {gpunode_mode: image}}")
+    done = controller.playbook("gpunode.core.bake", ["n", "idle"], "-i", str(tmp_path / "builders.yml"))
+    assert done.rc != 0 and "train.service). Containers are running" in done.text, done.output
+    assert (done.changed, (identity(busy), identity(idle))) == (0, before)

@@ -38,6 +38,9 @@ GOES = {
     "/var/lib/systemd/random-seed": "seeds",
     "/var/lib/dhcpcd/duid": "seeds",
     "/var/lib/dkms/mok.key": "signing_keys",
+    "/etc/docker/daemon.json.20260101T000000.gpunode-backup": "backups",
+    "/var/lib/gpunode/backups/etc/cdi/mine.yaml.20260101T000000.gpunode-backup": "backups",
+    "/var/lib/gpunode/gpus.json": "history",
     "/var/log/syslog.2.gz": "logs",
     "/var/log/journal/0123/system.journal": "logs",
     "/root/.bash_history": "history",
@@ -229,22 +232,6 @@ def test_only_a_hostname_from_the_cloud_goes(live, from_cloud, left):
 
 
 @pytest.mark.parametrize(
-    ("path", "content", "stays"),
-    [
-        ("/etc/dkms/framework.conf", '# mok_signing_key="/var/lib/dkms/mok.key"', False),
-        ("/etc/dkms/framework.conf.d/gpunode.conf", "mok_signing_key=/var/lib/dkms/mok.key", True),
-        ("/sys/firmware/efi/mok-variables/MokListRT", "..certificate..", True),
-    ],
-)
-def test_a_signing_key_stays_when_it_is_configured_or_enrolled(live, path, content, stays):
-    system(live).put(path, content)
-    live.put("/var/lib/dkms/mok.key", "key")
-    live.put("/var/lib/dkms/mok.pub", "certificate")
-    erase(live)
-    assert live.names("/var/lib/dkms") == ["mok.key", "mok.pub"] * stays
-
-
-@pytest.mark.parametrize(
     ("before", "after"),
     [
         (f'Acquire::http::Proxy "http://u:p%40ss@{PROXY}/";\r\n', 'Acquire::http::Proxy "";\r\n'),
@@ -256,12 +243,14 @@ def test_a_signing_key_stays_when_it_is_configured_or_enrolled(live, path, conte
         (f'{{"http-proxy": "http://{PROXY}", "debug": true}}', '{"http-proxy": "", "debug": true}'),
         ("proxy=http://site.example:3128\nproxy_password=secret\n", None),
         (f"proxy=http://{PROXY}0\nproxy=http://other-{PROXY}\n", None),
+        (f"proxy = u:p/ss@{PROXY}\nproxy-user = u:p\n", "proxy = \nproxy-user =\n"),
+        (f'P=http://u:p@ss/w@{PROXY}\nhttp_proxy="$P"\n', 'P=\nhttp_proxy="$P"\n'),
         (f"baseurl=http://{PROXY}/rocky\n", None),
     ],
 )
 def test_only_the_builds_own_proxy_goes(live, before, after):
     system(live).put("/etc/environment", before)
-    erase(live, proxies=(PROXY,))
+    erase(live, proxies=(PROXY,), keep_credentials=("/etc/environment",))
     assert live.read("/etc/environment") == (after or before)
 
 
@@ -333,6 +322,7 @@ def test_keys_as_people_give_them(typed):
     ("given", "words"),
     [
         ({"image": False}, "gpunode_mode: image"),
+        ({"remove_credentials": [".netrc"]}, "not a path on the builder"),
         ({"keep": ["log"]}, "machine_id, host_keys"),
         ({"keep_keys": ["~/.ssh/id_ed25519.pub"]}, "lookup"),
         ({"remove_keys": [BUILDER[:-3]]}, "neither"),

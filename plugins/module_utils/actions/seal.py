@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 import stat
+from dataclasses import replace
+from functools import partial
 from typing import Callable, Sequence
 
-from .. import proxy_settings, ssh_keys
+from .. import engine_records, passwords, proxy_settings, ssh_keys
 from ..catalog import identity
 from ..checks.identity import evidence
 from ..errors import NodeError
 from ..host import Host
+from ..plans.credentials import decide
+from ..plans.gpu_work import gpu_work
+from ..plans.workloads import require_out_of_service
+from ..probes import credentials, machine, processes, secure_boot, systemd, workloads
 from ..probes import identity as probe
-from ..probes import systemd
+from ..probes.image_files import Files
 from ..state.identity import Seal, Trace
+from ..state.workloads import Workloads
 
 # So that the next run can finish one that was cut short: the hostname is known by cloud-init's state, and without
 # the keys no new SSH connection succeeds.
@@ -36,49 +43,90 @@ def _quieten(host: Host, seal: Seal) -> None:
         host.run(["journalctl", "--relinquish-var"])
 
 
-def _erase(host: Host, traces: Sequence[Trace], seal: Seal, keys: set[str]) -> None:
+def _without(trace: Trace, text: str, files: Files, seal: Seal, keys: set[str]) -> str:
+    if trace.kind == identity.PROXY:
+        return proxy_settings.without(text, seal.proxies)
+    if trace.kind == identity.BACKUPS:
+        return engine_records.without_secrets(text, seal.proxies)
+    if trace.kind == identity.CREDENTIALS:
+        return passwords.without(text, credentials.is_settings(files, trace.path))
+    return ssh_keys.without(text, keys)
+
+
+def _erase(files: Files, traces: Sequence[Trace], seal: Seal, keys: set[str]) -> None:
+    host = files.host
     for trace in sorted(traces, key=lambda each: ORDER.get(each.kind, 0)):
         if trace.action == identity.REMOVE:
             host.remove_tree(trace.path)
         elif trace.action == identity.EMPTY:
             host.empty(trace.path)
-        elif trace.kind == identity.PROXY:
-            _edit(host, trace.path, lambda text: proxy_settings.without(text, seal.proxies))
         else:
-            _edit(host, trace.path, lambda text: ssh_keys.without(text, keys))
+            _edit(host, trace.path, partial(_without, trace, files=files, seal=seal, keys=keys))
 
 
-def _remarks(host: Host, removed_keys: set[str]) -> list[str]:
-    """What ships in the image and may surprise its author."""
-    files = probe.Files(host)
-    staying = [
+def _signing_remarks(files: Files, seal: Seal) -> list[str]:
+    keys = probe.signing_keys(files, seal)
+    if identity.SIGNING_KEYS in seal.keep:
+        return [f"Private signing key that stays: {key}" for key in keys]
+    # DKMS makes its own key again, and a clone misses that only where it was enrolled.
+    missed = [key for key in keys if key not in secure_boot.DKMS_KEYS or key in secure_boot.enrolled_key(files.host)]
+    return [
+        f"Private signing key that does not ship: {key}. Under Secure Boot, a clone cannot sign modules for "
+        "a later kernel without it: bake anew then, or see image_seal_keep."
+        for key in missed
+    ]
+
+
+def _remarks(files: Files, seal: Seal, removed_keys: set[str], kept: Sequence[Trace]) -> list[str]:
+    """What may surprise the image's author."""
+    host = files.host
+    remarks = [
         f"Authorised key that stays: {key} in {path}"
         for path, listed in probe.authorized_keys(files).items()
         for key in listed
         if key.fingerprint not in removed_keys
     ]
-    if not staying and (not host.which("cloud-init") or host.exists(identity.CLOUD_INIT_DISABLED)):
-        staying = ["No authorised key stays and no cloud-init will run to add one: see image_seal_keep_keys."]
-    staying += (f"Private signing key that stays: {key}" for key in probe.configured_signing_keys(files))
+    if not remarks and (not host.which("cloud-init") or host.exists(identity.CLOUD_INIT_DISABLED)):
+        remarks = ["No authorised key stays and no cloud-init will run to add one: see image_seal_keep_keys."]
+    remarks += _signing_remarks(files, seal)
+    remarks += (f"Credential that stays: {each.path}" for each in kept)
     mounts = ", ".join(each[:-1] for each in files.elsewhere if re.fullmatch(identity.SEALED_PLACES, each))
-    return staying + [f"Not sealed, nor what lies beneath, being mounted from elsewhere: {mounts}"] * bool(mounts)
+    if mounts:
+        remarks.append(f"Not sealed, nor what lies beneath, being mounted from elsewhere: {mounts}")
+    return remarks
+
+
+def _workloads(host: Host) -> Workloads:
+    if systemd.is_chroot(host):  # what runs is the machine's that builds, and nothing of that is erased
+        return Workloads()
+    has_holders = bool(processes.holders(host, processes.ANY_NODE))
+    jobs = gpu_work(machine.everything(host)) if has_holders else []
+    return replace(workloads.probe(host), gpu_work=tuple(jobs))
+
+
+def _credentials(files: Files, seal: Seal) -> tuple[list[Trace], list[Trace]]:
+    return decide(credentials.probe(files, seal), seal, list(files.homes.values()))
 
 
 def perform(host: Host, asked: Seal, check_mode: bool) -> tuple[tuple[Trace, ...], list[str]]:
-    """What was erased, and remarks on what was not."""
+    """What was erased, and remarks on what was not. Both refusals come first, also in check mode."""
+    require_out_of_service(_workloads(host))
+    files = Files(host)
+    kept, unwanted = _credentials(files, asked)
     seal = probe.with_builder_keys(host, asked)
     running = systemd.is_running(host)
     if running and not check_mode:
         _quieten(host, seal)
-    found = probe.traces(host, seal)
-    keys = probe.unwanted_keys(probe.authorized_keys(probe.Files(host)), seal)
-    said = _remarks(host, set() if identity.AUTHORIZED_KEYS in seal.keep else keys)
+    found = (*probe.traces(host, seal), *unwanted)
+    keys = probe.unwanted_keys(probe.authorized_keys(files), seal)
+    said = _remarks(files, seal, set() if identity.AUTHORIZED_KEYS in seal.keep else keys, kept)
     if check_mode:
         return found, said
-    _erase(host, found, seal, keys)
+    _erase(files, found, seal, keys)
     if running:
         host.write(identity.SEALED, b"")
-    left = probe.traces(host, seal, (*identity.IDENTITY, *identity.SHARED, identity.PROXY))
+    verified = (*identity.IDENTITY, *identity.SHARED, identity.BACKUPS, identity.PROXY)
+    left = (*probe.traces(host, seal, verified), *_credentials(Files(host), seal)[1])
     if left:
         raise NodeError(
             f"image.identity: these came back after the seal: {'; '.join(evidence(left))}. "

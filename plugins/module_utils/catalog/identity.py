@@ -4,14 +4,16 @@ from __future__ import annotations
 
 MACHINE_ID, HOSTNAME, HOST_KEYS, AUTHORIZED_KEYS = "machine_id", "hostname", "host_keys", "authorized_keys"
 CLOUD_INIT, SEEDS, SIGNING_KEYS, PROXY = "cloud_init", "seeds", "signing_keys", "proxy"
-LOGS, HISTORY, CACHES = "logs", "history", "caches"
+BACKUPS, LOGS, HISTORY, CACHES = "backups", "logs", "history", "caches"
 # With these, clones cannot be told apart, or the builder's owner can enter them.
 IDENTITY = (MACHINE_ID, HOST_KEYS, AUTHORIZED_KEYS, CLOUD_INIT)
 # Clones work with these, and should not share them.
 SHARED = (HOSTNAME, SEEDS, SIGNING_KEYS)
 # The doctor does not look for these: a builder goes on writing most of them until it stops.
-RESIDUE = (PROXY, LOGS, HISTORY, CACHES)
+RESIDUE = (BACKUPS, PROXY, LOGS, HISTORY, CACHES)
 KINDS = (*IDENTITY, *SHARED, *RESIDUE)
+# No kind to keep as a whole: the user answers for each by its path.
+CREDENTIALS = "credentials"
 
 REMOVE, EMPTY, EDIT = "remove", "empty", "edit"
 
@@ -49,7 +51,16 @@ REMOVED = {
         "/boot/efi/loader/random-seed",
     ),
     LOGS: (f"{JOURNAL}/*", "/var/lib/lastlog/lastlog2.db", "/var/lib/systemd/coredump/*", "/var/crash/*"),
-    HISTORY: ("~/.*_history", "~/.lesshst", "~/.viminfo", "~/.wget-hsts", *BOOTSTRAP_STATE),
+    BACKUPS: ("/var/lib/gpunode/backups/*",),
+    HISTORY: (
+        "~/.*_history",
+        "~/.lesshst",
+        "~/.viminfo",
+        "~/.wget-hsts",
+        "~/.ansible/tmp/ansible-tmp-*",  # a killed run leaves a module there, with its arguments
+        "/var/lib/gpunode/gpus.json",
+        *BOOTSTRAP_STATE,
+    ),
     CACHES: (
         "/var/cache/apt/*.bin",
         "/var/cache/apt/archives/*.deb",
@@ -71,19 +82,9 @@ ROTATED_LOG = r".*(?:\.[0-9]+|-[0-9]{8}|\.old|\.gz|\.xz|\.zst|\.bz2)"
 SSHD_CONFIGS = ("/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/*.conf")
 AUTHORIZED_KEY_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")
 DKMS_CONFIGS = ("/etc/dkms/framework.conf", "/etc/dkms/framework.conf.d/*.conf")
-PROXY_FILES = (
-    "/etc/environment",
-    "/etc/profile.d/*.sh",
-    "/etc/apt/apt.conf",
-    "/etc/apt/apt.conf.d/*",
-    "/etc/dnf/dnf.conf",
-    "/etc/yum.repos.d/*.repo",
-    "/etc/pip.conf",
-    "/etc/wgetrc",
-    "/etc/docker/daemon.json",
-    "/etc/systemd/system/*.d/*.conf",
-    "/etc/systemd/system.conf.d/*.conf",
-    "~/.docker/config.json",
-)
+DKMS_KEY_SETTING = r"""(?m)^[ \t]*(?:export[ \t]+)?mok_signing_key=["']?(/[^\s"';]+)"""
+ENGINE_RECORDS = "/var/lib/gpunode/engines/*.json"
+# The endings of our backups, and of what a killed run was writing.
+COPIES = (".gpunode-backup", ".gpunode-new")
 # Where a mount from elsewhere can hide something that the seal would have erased.
 SEALED_PLACES = r"/(?:etc/(?:machine-id|ssh)|home|root|var/(?:log|cache|crash))/.*|/var/"

@@ -9,7 +9,7 @@ from .. import ssh_keys
 from ..catalog import identity
 from ..errors import NodeError
 from ..state.node import State
-from . import files, values
+from . import credentials, files, values
 
 
 def _fingerprint(name: str, entry: str) -> str:
@@ -56,10 +56,14 @@ def plan(_state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     for key in set(kept_keys).intersection(builder_keys):
         raise NodeError(f"{key} is in both image_seal_keep_keys and image_seal_remove_keys. Take it out of one.")
     unit = identity.HOST_KEYS_SERVICE
+    signing_key = values.text(wishes.get("nvidia_driver_signing_key"))
     return {
         "keep": [*dict.fromkeys(keep), *kept_keys],
         "builder_keys": builder_keys,
         "proxies": proxy_addresses(wishes["environment"]),
+        "signing_keys": [values.normal_path(signing_key)] if signing_key.startswith("/") else [],
+        "keep_credentials": credentials.answers(credentials.KEEP, wishes[credentials.KEEP]),
+        "remove_credentials": credentials.answers(credentials.REMOVE, wishes[credentials.REMOVE]),
         "files": [
             files.rendered(files.unit_path(unit), f"{unit}.j2", keys=identity.HOST_KEY_FILES),
             files.enabled(unit),

@@ -5,72 +5,19 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-import stat
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Iterator
 
-from .. import proxy_settings, ssh_keys
-from ..catalog import file_systems, identity
+from .. import engine_records, proxy_settings, ssh_keys
+from ..catalog import identity
 from ..catalog.identity import EDIT, EMPTY, REMOVE
 from ..host import Host
 from ..state.identity import Identity, Seal, Trace
 from ..state.manifest import Manifest
 from . import secure_boot, systemd
-from .text import fields, mounts
-
-
-def _foreign_mounts(host: Host) -> tuple[str, ...]:
-    """A file server's and, in a chroot, those that the image will not mount itself: its builder has lent them."""
-    chroot, declared = host.live and not systemd.is_running(host), mounts(host.read("/etc/fstab"))
-    return tuple(
-        point
-        for point, kind in mounts(host.read("/proc/mounts")).items()
-        if point != "/"
-        # ZFS mounts its datasets without fstab.
-        if re.fullmatch(file_systems.FOREIGN, kind) or (chroot and point not in declared and kind != "zfs")
-    )
-
-
-class Files:
-    """The image's own files: not those that a link or a mount leads to on another machine."""
-
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self.elsewhere = _foreign_mounts(host)
-        users = (line.split(":") for line in host.read("/etc/passwd").splitlines())
-        self.homes = {row[0]: row[5].rstrip("/") for row in users if len(row) > 5 and row[5].startswith("/")}
-
-    def is_own(self, path: str) -> bool:
-        # The name is tried first, since following links on a server that is gone would hang.
-        return self._is_local(path) and self._is_local(self.host.resolve(path))
-
-    def _is_local(self, path: str) -> bool:
-        return not f"{path}/".startswith(self.elsewhere)
-
-    def holds_foreign(self, path: str) -> bool:
-        return any(point.startswith(f"{self.host.resolve(path)}/") for point in self.elsewhere)
-
-    def matching(self, *patterns: str) -> list[str]:
-        found: list[str] = []
-        for pattern in patterns:
-            start, *parts = pattern.split("/")
-            paths = list(dict.fromkeys(self.homes.values())) if start == "~" else [""]
-            for part in parts:
-                own = filter(self.is_own, paths)
-                paths = [f"{each}/{name}" for each in own for name in self.host.names(each or "/", part)]
-            found += filter(self.is_own, paths)
-        return found
-
-    def below(self, top: str) -> Iterator[tuple[str, int]]:
-        """Each regular file, and its size."""
-        pending = [top]
-        while pending:
-            path = pending.pop()
-            found = self.host.stat(path) if self.is_own(path) else None
-            if found and stat.S_ISDIR(found.st_mode):
-                pending += (each for each in self.host.paths(path) if not self.host.readlink(each))
-            elif found and stat.S_ISREG(found.st_mode):
-                yield path, found.st_size
+from .image_files import Files
+from .text import fields
 
 
 def authorized_keys(files: Files) -> dict[str, list[ssh_keys.Key]]:
@@ -140,25 +87,43 @@ def _hostname(files: Files, _seal: Seal) -> Iterator[Trace]:
         yield Trace(identity.HOSTNAME, identity.HOSTNAME_FILE, EMPTY, name)
 
 
-def configured_signing_keys(files: Files) -> list[str]:
-    configs = (fields(files.host.read(path), "=") for path in files.matching(*identity.DKMS_CONFIGS))
-    return [key for key in (each.get("mok_signing_key") for each in configs) if key and files.host.exists(key)]
+def _configured_signing_keys(files: Files) -> list[str]:
+    """DKMS's configuration is shell, in which a path may hold the kernel's release."""
+    texts = (files.host.read(path) for path in files.matching(*identity.DKMS_CONFIGS))
+    values = (value for text in texts for value in re.findall(identity.DKMS_KEY_SETTING, text))
+    return files.matching(*(re.sub(r"\$\{?\w+\}?", "*", value) for value in values))
 
 
-def _signing_keys(files: Files, _seal: Seal) -> Iterator[Trace]:
-    """The pair that DKMS made by itself. One that somebody configured or enrolled must sign for later kernels."""
-    host, configured = files.host, configured_signing_keys(files)
+def signing_keys(files: Files, seal: Seal) -> list[str]:
+    """The private keys that sign modules, by their real paths."""
+    named = [*_configured_signing_keys(files), *files.matching(*secure_boot.DKMS_KEYS, *seal.signing_keys)]
+    return [path for path in dict.fromkeys(map(files.host.resolve, named)) if files.host.read_bytes(path, 1)]
+
+
+def _signing_keys(files: Files, seal: Seal) -> Iterator[Trace]:
+    chosen = {*_configured_signing_keys(files), *seal.signing_keys}
     for key, certificate in secure_boot.DKMS_KEYS.items():
-        if host.exists(key) and key not in configured and not secure_boot.is_enrolled(host, certificate):
-            # The certificate goes too: beside one, Ubuntu's tool would make no new key.
-            yield from (Trace(identity.SIGNING_KEYS, path, REMOVE) for path in files.matching(certificate, key))
+        # DKMS's own certificate goes too: beside one, Ubuntu's tool would make no new key.
+        if files.host.exists(key) and key not in chosen:
+            yield from (Trace(identity.SIGNING_KEYS, path, REMOVE) for path in files.matching(certificate))
+    yield from (Trace(identity.SIGNING_KEYS, path, REMOVE) for path in signing_keys(files, seal))
+
+
+def _backups(files: Files, seal: Seal) -> Iterator[Trace]:
+    """Our own copies of the user's files and settings. They may hold a secret that the original has lost since."""
+    for path in sorted(files.searched):
+        if path.endswith(identity.COPIES):
+            yield Trace(identity.BACKUPS, path, REMOVE)
+    for path in files.matching(identity.ENGINE_RECORDS):
+        text = files.host.read(path)
+        if engine_records.without_secrets(text, seal.proxies) != text:
+            yield Trace(identity.BACKUPS, path, EDIT)
 
 
 def _proxy(files: Files, seal: Seal) -> Iterator[Trace]:
-    for path in files.matching(*identity.PROXY_FILES) if seal.proxies else ():
-        text = files.host.read(path)
+    for path, text in files.texts() if seal.proxies else ():
         if proxy_settings.without(text, seal.proxies) != text:
-            yield Trace(identity.PROXY, files.host.resolve(path), EDIT)
+            yield Trace(identity.PROXY, path, EDIT)
 
 
 def _logs(files: Files, _seal: Seal) -> Iterator[Trace]:
@@ -177,9 +142,14 @@ FINDERS = {
     identity.HOSTNAME: _hostname,
     identity.AUTHORIZED_KEYS: _authorized_keys,
     identity.SIGNING_KEYS: _signing_keys,
+    identity.BACKUPS: _backups,
     identity.PROXY: _proxy,
     identity.LOGS: _logs,
 }
+
+
+def lies_in(path: str, trees: set[str]) -> bool:
+    return any(str(each) in trees for each in (path, *PurePosixPath(path).parents))
 
 
 def traces(host: Host, seal: Seal, kinds: tuple[str, ...] = identity.KINDS) -> tuple[Trace, ...]:
@@ -191,9 +161,9 @@ def traces(host: Host, seal: Seal, kinds: tuple[str, ...] = identity.KINDS) -> t
         found += (
             Trace(kind, path, REMOVE) for path in paths if not (kind in identity.LINKS_STAY and host.readlink(path))
         )
-    return tuple(
-        each for each in dict.fromkeys(found) if files.is_own(each.path) and not files.holds_foreign(each.path)
-    )
+    own = [each for each in dict.fromkeys(found) if files.is_own(each.path) and not files.holds_foreign(each.path)]
+    removed = {each.path for each in own if each.action == REMOVE}
+    return tuple(each for each in own if each.action != EDIT or not lies_in(each.path, removed))
 
 
 def probe(host: Host, manifest: Manifest) -> Identity:

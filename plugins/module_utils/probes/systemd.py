@@ -16,7 +16,7 @@ from .unit_files import Units, assignments
 OWN_UNITS = (layout.DEVICES_SERVICE, layout.READY_SERVICE, *parts.UNITS, layout.READY_TARGET)
 
 
-def _is_chroot(host: Host) -> bool:
+def is_chroot(host: Host) -> bool:
     """systemd's own test, which only root can make."""
     ours, first = host.stat("/"), host.stat("/proc/1/root")
     return bool(ours and first and not os.path.samestat(ours, first))
@@ -24,7 +24,7 @@ def _is_chroot(host: Host) -> bool:
 
 def is_running(host: Host) -> bool:
     """A chroot may have its builder's /run mounted."""
-    return host.live and host.exists("/run/systemd/system") and not _is_chroot(host)
+    return host.live and host.exists("/run/systemd/system") and not is_chroot(host)
 
 
 def show(host: Host, units: Sequence[str], *properties: str) -> list[dict[str, str]]:

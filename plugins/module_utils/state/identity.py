@@ -27,3 +27,6 @@ class Seal:
     keep: tuple[str, ...] = ()  # kinds of traces, and fingerprints of authorised keys
     builder_keys: tuple[str, ...] = ()  # fingerprints
     proxies: tuple[str, ...] = ()  # host:port
+    signing_keys: tuple[str, ...] = ()  # paths, beside those that DKMS knows
+    keep_credentials: tuple[str, ...] = ()  # paths and patterns
+    remove_credentials: tuple[str, ...] = ()

@@ -17,6 +17,9 @@
     keep: "{{ __image_seal_plan.keep }}"
     builder_keys: "{{ __image_seal_plan.builder_keys }}"
     proxies: "{{ __image_seal_plan.proxies }}"
+    signing_keys: "{{ __image_seal_plan.signing_keys }}"
+    keep_credentials: "{{ __image_seal_plan.keep_credentials }}"
+    remove_credentials: "{{ __image_seal_plan.remove_credentials }}"
   vars:
     # Without it, Ansible would connect once more to tidy up, when the keys are gone.
     ansible_ssh_pipelining: true  # noqa: var-naming[no-role-prefix]

@@ -1,0 +1,38 @@
+"""The seal's view of our records of an engine's settings, which hold a copy of each value that was set or replaced."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Sequence
+
+from . import passwords, proxy_settings
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """Empty for a damaged record, which the seal then searches as it does any other file."""
+    try:
+        record: dict[str, Any] = json.loads(text)
+        whole = all(isinstance(each["file"], str) and isinstance(each["key"], list) for each in record["changes"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return {}
+    return record if whole else {}
+
+
+def files(text: str) -> list[str]:
+    """The engine's files that were changed."""
+    return [each["file"] for each in _parsed(text).get("changes", ())]
+
+
+def _has_secret(change: dict[str, Any], proxies: Sequence[str]) -> bool:
+    name = ".".join(map(str, change["key"]))
+    settings = json.dumps([{name: change.get("before")}, {name: change.get("after")}])
+    return passwords.without(proxy_settings.without(settings, proxies), is_settings=True) != settings
+
+
+def without_secrets(text: str, proxies: Sequence[str]) -> str:
+    """The record without the changes that hold a secret. The others can still be undone."""
+    record = _parsed(text)
+    harmless = [each for each in record.get("changes", ()) if not _has_secret(each, proxies)]
+    if len(harmless) == len(record.get("changes", ())):
+        return text
+    return json.dumps({**record, "changes": harmless}) + "\n"
