@@ -2,7 +2,8 @@
 
 import re
 
-from tests.lab import controller, images, verify
+from plugins.module_utils.probes.slurm_conf import Reader
+from tests.lab import controller, gres_files, images, slurm, verify
 
 GRES_CONF = "/etc/slurm/gres.conf"
 SLURMD = "HWLOC_FSROOT=/run/machine HWLOC_COMPONENTS=-x86 slurmd"
@@ -63,3 +64,19 @@ def test_slurmd_accepts_the_file_and_agrees_on_order_and_cores(boot):
     node.run_expect([0], f"echo Include /etc/slurm-local/gpus.conf >{GRES_CONF}")
     node.run_expect([0], """sed -i '/"path"/s,"","/etc/slurm-local/gpus.conf",' /etc/gpunode/gres.json""")
     assert written(node) == mixed
+
+    reads_other_files_as_the_doctor_does(node)
+
+
+def reads_other_files_as_the_doctor_does(node):
+    node.check_output("mkdir -p /etc/slurm/deep")
+    for path, text in gres_files.INCLUDED.items():
+        slurm.write(node, path, text)
+    for text, minors in gres_files.CASES:
+        config = CONFIG.format(f"gpu:{len(minors or ())}").replace("NodeName=n", "NodeName=gpu02 NodeHostname=n")
+        slurm.write(node, "/etc/slurm/slurm.conf", config)
+        slurm.write(node, GRES_CONF, text)
+        done = node.run(f"{SLURMD} -G 2>&1")
+        listed = ",".join(re.findall(r"Gres Name=gpu .*File=(\S+)", done.stdout))
+        found = [int(name[len("/dev/nvidia") :]) for name in Reader(None, "").expanded(listed)]
+        assert (sorted(found) if done.rc == 0 else None) == minors, (text, done.stdout)

@@ -46,7 +46,7 @@ DOUBTS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
     ("setup", r".*/modprobe\.d/.*", ("setup.loading",)),
     ("setup", ".*/kubelet/.*", ("setup.kubelet_cgroups",)),
     ("setup", r"nvidia-ctk|.*/config\.toml", ("setup.toolkit",)),
-    ("setup", r".*/gres\.conf", ("setup.gres_files",)),
+    ("setup", r".*/(gres|slurm)\.conf|.*/slurm[^/]*/.*", ("setup.gres_files",)),
     ("setup", r"/etc/ld\.so\.cache", ()),
     ("next_boot", "/boot/(grub2?|loader)/.*", ("next_boot.entry",)),
     ("next_boot", "/boot/config-.*", ("next_boot.forces_signatures",)),

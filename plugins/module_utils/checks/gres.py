@@ -8,6 +8,7 @@ from ..catalog import parts, slurm
 from ..errors import NodeError
 from ..plans.gres import text, wish
 from ..state.node import State
+from ..state.setup import UNPARSED
 from ..state.slurm import Gres
 from .finding import PASS, SKIP, WARN, Finding, shortened
 from .registry import finds
@@ -56,11 +57,18 @@ def _of_ours(state: State, found: Gres) -> Finding:
 )
 def gres(state: State) -> Finding:
     """Slurm's `gres.conf` gives this node a GPU or a MIG device that the driver does not have, or a whole GPU that is
-    in MIG mode; or the one that `slurm_gres` wrote is out of date (a warning).
+    in MIG mode; or Slurm cannot parse it; or the one that `slurm_gres` wrote is out of date (a warning).
     """
     if state.gres and state.smi.status == "ok":
         return _of_ours(state, state.gres)
     listed = setup_of(state).gres_files
+    unparsed = [f"{each.file}, line {each.line}" for each in listed if each.key == UNPARSED]
+    if unparsed:
+        fix = (
+            "Correct the line. It must be KEY=VALUE pairs that start with NodeName=, Name= or AutoDetect=, or an "
+            "Include of a file that exists. The file must have no byte-order mark. `slurmd -G` gives Slurm's own words."
+        )
+        return Finding(NAME, WARN, "Slurm cannot parse gres.conf, so slurmd will not start.", unparsed, fix)
     if not listed or not state.devices:
         return Finding(NAME, SKIP, "No gres.conf names this node's GPUs, or the driver is not loaded.")
     wrong = list(_unusable(state))

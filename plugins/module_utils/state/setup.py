@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+# In place of a key: the file's program cannot parse the line.
+UNPARSED = "not understood"
+
 
 @dataclass(frozen=True)
 class Setting:

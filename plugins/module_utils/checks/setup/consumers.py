@@ -79,7 +79,8 @@ def config_paths(state: State) -> Finding:
         return Finding(name, PASS, "The paths in the toolkit's config.toml lead to the driver and to programs.")
     reasons = {"root": f"the driver is under {driver.root}"}
     evidence = [f"{each}; {reasons.get(each.key, 'there is no such file')}" for each in config.lost]
-    fix = f"Run `{comment_out(config.lost)}`."
+    located = all(each.line for each in config.lost)
+    fix = f"Run `{comment_out(config.lost)}`." if located else f"Correct these paths in {config.file}."
     if config.file == toolkit.OPERATOR_CONFIG:
         fix = "The GPU Operator writes this file: match its driver.enabled to the node, and restart its toolkit pod."
     elif driver.root != "/" and any(each.key == "root" for each in config.lost):

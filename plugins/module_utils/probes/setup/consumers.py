@@ -1,4 +1,4 @@
-"""What the toolkit, the CDI specs, the kubelet and Slurm have on record about the node."""
+"""What the toolkit, the CDI specs and the kubelet have on record about the node."""
 
 from __future__ import annotations
 
@@ -9,22 +9,16 @@ from typing import Iterator
 
 from ...catalog import toolkit
 from ...catalog.engines import MAX_SIZE
-from ...catalog.slurm import GRES_CONFIGS
 from ...catalog.versions import is_before
-from ...host import Host
+from ...host import Host, Result
 from ...redact import scrubbed
 from ...state.node import State
 from ...state.setup import CdiPath, Setting, ToolkitConfig
 from .. import cdi, driver
+from ..toolkit_config import settings as config_settings
 
-# Each of these keys means the same in every table of config.toml.
-TOOLKIT_KEY = re.compile(r"""[ \t]*(root|path|ldconfig|no-cgroups|user)[ \t]*=[ \t]*["']?([^\s"'#]+)""")
 KUBELET_CONFIGS = ("/var/lib/kubelet/config.yaml", "/etc/kubernetes/kubelet/config.json")
 KUBELET_KEY = re.compile(r"""[ \t]*"?(cgroupDriver)"?:[ \t]*["']?(\w+)""")
-GRES_FILE = re.compile(r"(?<!\S)(Multiple)?Files?=(\S+)", re.IGNORECASE)
-GRES_CAPABILITY = re.compile(r"/dev/nvidia-caps/nvidia-cap\d+(?![^,])")
-GRES_DEVICES = re.compile(r"/dev/nvidia(?:(\d{1,3})|\[([\d,-]+)\])(?![^,])")
-MAX_MINOR = 254
 LIST_ITEM = re.compile(r"^[ \t]*- |\{", re.MULTILINE)
 CDI_KEY = re.compile(r"""(?<![\w/.-])(path|hostPath|major|minor)"?: *["']?([^\s"',}]+)""")
 
@@ -47,13 +41,12 @@ def _is_lost(host: Host, setting: Setting, version: str) -> bool:
     return setting.key == "path" and path.startswith("/") and not host.exists(path)
 
 
-def _config_error(host: Host, state: State, file: str) -> str:
-    """Without --in-place, the command only prints what it has read."""
+def _asked(host: Host, state: State, file: str) -> Result | None:
+    """nvidia-ctk's reading of the file, if it can be asked. Without --in-place, the command only prints."""
     version = state.toolkit.version
     if not version or is_before(version, toolkit.HAS_CONFIG_COMMAND) or not host.read_bytes(file, 1):
-        return ""
-    result = host.run([state.toolkit.ctk, "config", "--config-file", file], 10)
-    return scrubbed(result.complaint) if result.rc == 1 else ""
+        return None
+    return host.run([state.toolkit.ctk, "config", "--config-file", file], 10)
 
 
 def toolkit_config(host: Host, state: State) -> ToolkitConfig:
@@ -61,13 +54,15 @@ def toolkit_config(host: Host, state: State) -> ToolkitConfig:
     file = toolkit.OPERATOR_CONFIG if by_operator else toolkit.CONFIG
     if not state.toolkit.runtime:
         return ToolkitConfig()
-    settings, off_path = tuple(_settings(host, file, TOOLKIT_KEY)), state.toolkit.runtimes_off_path
+    text, answer, off_path = host.read(file, MAX_SIZE), _asked(host, state, file), state.toolkit.runtimes_off_path
+    # Where it cannot be asked, the file is taken to be as nvidia-ctk or the package wrote it.
+    settings = config_settings(file, text, answer.out if answer and answer.ok and answer.out else text)
     return ToolkitConfig(
         file=file if host.exists(file) else "",
         settings=settings,
         lost=tuple(each for each in settings if _is_lost(host, each, state.toolkit.version)),
-        error=_config_error(host, state, file),
-        lacks_runc=bool(off_path) and not any(each in host.read(file, MAX_SIZE) for each in off_path),
+        error=scrubbed(answer.complaint) if answer and answer.rc == 1 else "",
+        lacks_runc=bool(off_path) and not any(each in text for each in off_path),
         in_lxc=host.read("/run/systemd/container").startswith("lxc"),
     )
 
@@ -96,26 +91,3 @@ def cdi_paths(host: Host, state: State) -> tuple[CdiPath, ...]:
     specs = (each.path for each in state.cdi.specs if host.live)
     listed = ((spec, recorded_paths(host.read(spec, cdi.MAX_SIZE))) for spec in specs)
     return tuple(_cdi_path(host, spec, *each) for spec, paths in listed for each in paths.items())
-
-
-def gres_minors(files: str) -> list[int]:
-    """From /dev/nvidia[0-2,5],/dev/nvidia7."""
-    spans = (span for found in GRES_DEVICES.findall(files) for span in "".join(found).split(","))
-    bounds = (re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", span) for span in spans)
-    ranges = {range(int(each[1]), min(int(each[2] or each[1]), MAX_MINOR) + 1) for each in bounds if each}
-    return sorted(set().union(*ranges))
-
-
-def gres_files(host: Host) -> tuple[Setting, ...]:
-    """Of the lines for every node, and those that name just this one."""
-    file = next(filter(host.exists, GRES_CONFIGS), "")
-    if not file or not host.live:
-        return ()
-    name, found = host.read("/proc/sys/kernel/hostname").strip().partition(".")[0], {}
-    for number, commented in enumerate(host.read(file, MAX_SIZE).split("\n"), 1):
-        line = commented.partition("#")[0]
-        nodes, files = re.search(r"(?i)\bNodeName=(\S+)", line), GRES_FILE.search(line)
-        if files and (not nodes or name in nodes[1].split(",")):
-            paths = (*(f"/dev/nvidia{minor}" for minor in gres_minors(files[2])), *GRES_CAPABILITY.findall(files[2]))
-            found.update({path: Setting(file, number, "MultipleFiles" if files[1] else "File", path) for path in paths})
-    return tuple(found.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...host import Host
 from ...state.node import State
 from ...state.setup import Setup
+from .. import slurm_conf
 from . import build, consumers, libraries, loading, packages, permissions
 
 
@@ -21,5 +22,5 @@ def probe(host: Host, state: State) -> Setup:
         kubelet_cgroups=consumers.kubelet_cgroups(host),
         cdi_paths=consumers.cdi_paths(host, state),
         unknown_users=loading.unknown_users(host, state),
-        gres_files=consumers.gres_files(host),
+        gres_files=slurm_conf.gres_files(host),
     )

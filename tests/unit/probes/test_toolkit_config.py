@@ -1,0 +1,54 @@
+"""The toolkit's config.toml, as nvidia-ctk reads it."""
+
+import pytest
+
+from plugins.module_utils.catalog import toolkit
+from plugins.module_utils.checks.setup.consumers import config_paths
+from plugins.module_utils.probes import examination
+from tests.unit import live_node, plantings
+
+ROOT = '"/run/nvidia/driver"'
+
+
+def judged(tmp_path, text, printed):
+    node = live_node.build(tmp_path)
+    plantings.config(text)(node)
+    node.put("/opt/nv tools/nvidia-ctk")
+    if printed:
+        node.answer("nvidia-ctk config", printed)
+    return config_paths(examination.examine(node))
+
+
+@pytest.mark.parametrize("printed", ['[nvidia-ctk]\npath = "/opt/nv tools/nvidia-ctk"\n', None])
+@pytest.mark.parametrize("written", ['"/opt/nv tools/nvidia-ctk"', "'/opt/nv tools/nvidia-ctk' # ours\r"])
+def test_a_path_may_hold_a_space(tmp_path, written, printed):
+    assert judged(tmp_path, f"[nvidia-ctk]\npath = {written}\n", printed).status == "pass"
+
+
+@pytest.mark.parametrize("mark", ["", "#"], ids=["from 1.20", "before 1.20"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"nvidia-container-cli.root = {ROOT}",
+        f"\"nvidia-container-cli\" . 'root'={ROOT}",
+        f"nvidia-container-cli = {{ load-kmods = true, root = {ROOT} }}",
+    ],
+)
+def test_a_root_is_found_however_it_is_written(tmp_path, line, mark):
+    found = judged(tmp_path, f"#root = {ROOT}\n{line}\n", f"[nvidia-container-cli]\n{mark}root = {ROOT}\n")
+    assert found.status == "fail"
+    assert found.evidence[0].startswith(f"{toolkit.CONFIG}, line 2: root=/run/nvidia/driver;")
+
+
+def test_the_example_that_is_printed_for_an_unset_key_is_no_setting(tmp_path):
+    text = f"[nvidia-container-cli]\n#root = {ROOT}\n"
+    assert judged(tmp_path, text, text).status == "pass"
+
+
+def test_a_dotted_key_is_found_where_there_is_nobody_to_ask(tmp_path):
+    assert judged(tmp_path, f"nvidia-container-cli.root = {ROOT}\n", None).status == "fail"
+
+
+def test_a_value_that_cannot_be_found_on_one_line_gets_no_command_for_a_fix(tmp_path):
+    found = judged(tmp_path, '[nvidia-ctk]\npath = """\n/lost"""\n', '[nvidia-ctk]\npath = "/lost"\n')
+    assert (found.status, found.fix) == ("fail", f"Correct these paths in {toolkit.CONFIG}.")
