@@ -8,7 +8,7 @@ DRIVER = "$(cat /sys/module/nvidia/version)"
 
 
 def move(node, profile):
-    node.run_expect([0], f"echo {profile} >/var/lib/lab/profile")
+    node.run_expect([0], f"echo {profile} >/var/lib/lab/profile && rm -f /var/lib/gpunode/gpus.json")
     return nodes.reboot("n")
 
 

@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING, Callable, Sequence
 
 from ..catalog.boot_steps import JOB_TIMEOUT
+from ..catalog.census import RECORD
 from ..errors import NodeError
 from ..host import Host
 from ..plans import steps
@@ -72,6 +73,25 @@ def _terminate(host: Host, pid: int) -> None:
         )
 
 
+def _await_daemon(host: Host) -> None:
+    if not wait_until(lambda: persistenced.running(host).reachable, DAEMON_TIMEOUT):
+        raise NodeError(
+            "The owner's unit started, but no nvidia-persistenced came of it: "
+            "see `journalctl -b -t nvidia-persistenced`. "
+            "With nvidia_persistenced_on_conflict: replace, the stock unit runs it instead."
+        )
+
+
+def _record_gpus(host: Host, state: State) -> bool:
+    from ..probes import census  # here, to spare the boot steps that need no state
+
+    try:
+        host.write(RECORD, census.record(host, state))
+    except OSError:  # a full or read-only disk must not keep a boot from its GPUs
+        return False
+    return True
+
+
 def perform(host: Host, state: State, step: steps.Step) -> bool:
     """Says whether the step took effect. An optional one may not, and waiting for jobs has none."""
     if isinstance(step, steps.Run):
@@ -79,6 +99,8 @@ def perform(host: Host, state: State, step: steps.Step) -> bool:
     if isinstance(step, steps.AwaitJobs):
         _await(host, step)
         return False
+    if isinstance(step, steps.RecordGpus):
+        return _record_gpus(host, state)
     if isinstance(step, steps.MakeNode):
         node = step.node
         host.mknod(node.path, node.major, node.minor, node.mode, (node.uid, node.gid))
@@ -89,12 +111,7 @@ def perform(host: Host, state: State, step: steps.Step) -> bool:
     elif isinstance(step, steps.Terminate):
         _terminate(host, step.pid)
     elif isinstance(step, steps.AwaitDaemon):
-        if not wait_until(lambda: persistenced.running(host).reachable, DAEMON_TIMEOUT):
-            raise NodeError(
-                "The owner's unit started, but no nvidia-persistenced came of it: "
-                "see `journalctl -b -t nvidia-persistenced`. "
-                "With nvidia_persistenced_on_conflict: replace, the stock unit runs it instead."
-            )
+        _await_daemon(host)
     else:
         result = smi.call(host, state.driver, ["-pm", "1"])
         if not result.ok:

@@ -6,7 +6,7 @@ import posixpath
 
 from ..catalog.second_type import RULES, RULES_IN_FORCE
 from ..state.node import State
-from .steps import Link, MakeNode, Run, Step
+from .steps import Link, MakeNode, RecordGpus, Run, Step
 
 
 def is_wanted(state: State) -> bool:
@@ -61,4 +61,8 @@ def make_nodes(state: State) -> list[Step]:
     return steps
 
 
-STAGES = (free_gpus, choose_type, load_modules, make_nodes)
+def record_gpus(state: State) -> list[Step]:
+    return [RecordGpus()] if state.census.outdated else []
+
+
+STAGES = (free_gpus, choose_type, load_modules, make_nodes, record_gpus)

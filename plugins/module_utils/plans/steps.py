@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Union
 
+from ..catalog.census import RECORD
 from ..state.hardware import DeviceNode
 
 UNIT_TIMEOUT = 330
@@ -78,7 +79,13 @@ class EnablePersistence:
         return "nvidia-smi -pm 1"
 
 
-Step = Union[Run, MakeNode, Link, Remove, Terminate, AwaitDaemon, AwaitJobs, EnablePersistence]
+@dataclass(frozen=True)
+class RecordGpus:
+    def __str__(self) -> str:
+        return f"write {RECORD}"
+
+
+Step = Union[Run, MakeNode, Link, Remove, Terminate, AwaitDaemon, AwaitJobs, EnablePersistence, RecordGpus]
 
 
 def systemctl(*arguments: str, timeout: float = UNIT_TIMEOUT, optional: bool = False) -> Run:

@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict
 from ..catalog import layout
 from ..host import Host
 from ..state.node import State
-from . import devices, driver, fabric, kernels, pci, peermem, records, smi
+from . import census, devices, driver, fabric, kernels, pci, peermem, records, smi
 from .unit_files import Units
 
 # A field of the state -> what finds it, given the fields before it.
@@ -29,6 +29,7 @@ def probes(host: Host, driver_root: str | None) -> Probes:
         "nvswitches": lambda _: bus()[1],
         "driver": lambda _: driver.probe(host, saved_driver_root(host) if driver_root is None else driver_root),
         "kernels": lambda _: kernels.probe(host),
+        "census": lambda state: census.probe(host, state),
         "devices": lambda state: devices.probe(host, state.driver, fabric.wants_imex_channel(host, state.gpus)),
     }
 

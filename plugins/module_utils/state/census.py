@@ -8,6 +8,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Census:
     expected: int = 0  # 0 when nothing says
-    source: str = ""  # the file, or the type of machine, that says so
+    source: str = ""  # the file that says so
     addresses: tuple[str, ...] = ()  # where they were on the PCI bus, if that is on record
+    machine_type: str = ""  # the product name in the DMI data
     outdated: bool = False  # the record lacks GPUs that are there now

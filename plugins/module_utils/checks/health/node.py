@@ -7,7 +7,7 @@ from ..finding import Finding, failures
 from . import condition, cuda, modules, presence, settings, sharing, xids
 
 # These have something to say when no GPU is left on the bus.
-WITHOUT_GPUS = (presence.off_the_bus, presence.too_few)
+WITHOUT_GPUS = (presence.off_the_bus, presence.too_few, presence.gone)
 # A node with one of these faults is not ready.
 READY = (presence.too_few, condition.memory_failed, condition.remap_pending, condition.reset_required, cuda.computes)
 # Why a GPU is not usable, from the kernel log.
@@ -23,6 +23,7 @@ RUNNING = (
     *REASONS,
     xids.sxid,
     *READY,
+    presence.gone,
     condition.ecc_errors,
     condition.inforom,
     condition.slowdown,

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from ...catalog import machines, xids
+from ...plans.census import if_intended
 from ...state.health import Event
 from ...state.node import State
 from ..finding import FAIL, PASS, SKIP, Finding, shortened
 from ..registry import finds
-from .common import GPU_IS_DOWN, answers, before_this_driver, health, logged, not_in_log, quoted
+from .common import (
+    GPU_IS_DOWN,
+    all_answer,
+    answers,
+    before_this_driver,
+    health,
+    logged,
+    no_cause_logged,
+    not_in_log,
+    quoted,
+)
 
 POWER_CYCLE = (
     "Drain the node and power-cycle it; in a cloud, stop and start the instance, which moves it to other hardware. "
     "If it happens again, have the GPU, its power and its slot checked."
 )
+FEWER_GPUS = ("fabric.not_running", "fabric.not_registered", "health.cuda_failed", "boot.failed_unit")
 MODULE_TYPE = "Provision with nvidia_driver_module_type: {}, then reboot."
 INIT_FIXES = {
     "power": "Switch the machine off, and connect all of the GPU's power cables.",
@@ -54,6 +66,7 @@ def _unmended(state: State, *kinds: str) -> list[Event]:
         *GPU_IS_DOWN,
         "driver.not_loaded",
         "health.too_few_gpus",
+        "health.gpus_gone",
         "health.init_failed",
         "health.xid",
         "health.sxid",
@@ -86,7 +99,7 @@ def off_the_bus(state: State) -> Finding:
 
 @finds(
     "health.too_few_gpus",
-    explains=["fabric.not_running", "fabric.not_registered", "health.cuda_failed", "boot.failed_unit"],
+    explains=[*FEWER_GPUS, "health.gpus_gone"],
     seen_as=["nvidia-smi and lspci show 7 of 8 GPUs"],
 )
 def too_few(state: State) -> Finding:
@@ -101,6 +114,25 @@ def too_few(state: State) -> Finding:
 
 
 @finds(
+    "health.gpus_gone",
+    explains=[*FEWER_GPUS, "devices.gres_conf"],
+    seen_as=["lspci shows no NVIDIA GPU on a node that had some"],
+)
+def gone(state: State) -> Finding:
+    """The PCI bus has fewer GPUs than this machine has had, by its own record or by its `gres.conf`."""
+    name, census = "health.gpus_gone", state.census
+    if not census.expected:
+        return Finding(name, SKIP, "There is no record of the GPUs that this machine has had.")
+    if len(state.gpus) >= census.expected:
+        return Finding(name, PASS, "The PCI bus has as many GPUs as it has had.")
+    present = {gpu.address for gpu in state.gpus}
+    evidence = [f"{census.source} has {census.expected}"]
+    evidence += [f"not on the bus: {address}" for address in census.addresses if address not in present]
+    summary = f"GPUs are gone: this machine had {census.expected}, and the PCI bus has {len(present)}."
+    return Finding(name, FAIL, summary, shortened(evidence), f"{POWER_CYCLE} {if_intended(state)}")
+
+
+@finds(
     "health.bar_unassigned",
     explains=[*GPU_IS_DOWN, "driver.not_loaded", "health.init_failed"],
     seen_as=["This PCI I/O region assigned to your NVIDIA device is invalid", "NVRM: BAR1 is 0M @ 0x0"],
@@ -109,7 +141,7 @@ def bar_unassigned(state: State) -> Finding:
     """The firmware or the kernel gave a GPU no address range for its memory."""
     name, events = "health.bar_unassigned", _unmended(state, "bar")
     if not events:
-        return not_in_log(name, state, "No GPU lacks an address range.")
+        return no_cause_logged(name, state, "No GPU lacks an address range.", all_answer(state))
     fix = (
         "Switch on Above 4G Decoding in the firmware and boot with UEFI; give a virtual machine a 64-bit MMIO window "
         "larger than its GPUs' memory. If it stays, boot with `pci=realloc`, or else `pci=realloc=off`."
@@ -127,7 +159,7 @@ def firmware(state: State) -> Finding:
     name = "health.firmware_not_loaded"
     events = [event for event in _unmended(state, "firmware") if not before_this_driver(state, event)]
     if not events:
-        return not_in_log(name, state, "No GPU is down for lack of its firmware.")
+        return no_cause_logged(name, state, "No GPU is down for lack of its firmware.", all_answer(state))
     fix = (
         f"Install the driver's firmware, which belongs in /lib/firmware/nvidia/{state.driver.loaded_version}, "
         "rebuild the initramfs and reboot."
@@ -148,7 +180,7 @@ def init_failed(state: State) -> Finding:
     """The driver could not start a GPU, and it is still down."""
     name, failures = "health.init_failed", _unmended(state, "init", "power")
     if not failures:
-        return not_in_log(name, state, "No GPU is down after a failure to start it.")
+        return no_cause_logged(name, state, "No GPU is down after a failure to start it.", all_answer(state))
     failed = {event.address for event in failures}
     events = [event for event in _unmended(state, "init", *INIT_FIXES) if event.address in failed]
     fix = next((INIT_FIXES[event.kind] for event in events if event.kind in INIT_FIXES), POWER_CYCLE)
