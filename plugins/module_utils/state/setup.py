@@ -13,12 +13,13 @@ class Setting:
     """One line of a configuration file."""
 
     file: str
-    line: int
+    line: int  # 0 if it has no line of its own
     key: str
     value: str = ""
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}: {self.key}{'=' * bool(self.value)}{self.value}"
+        place = f"{self.file}, line {self.line}" if self.line else self.file
+        return f"{place}: {self.key}{'=' * bool(self.value)}{self.value}"
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ def test_a_path_may_hold_a_space(tmp_path, written, printed):
 def test_a_root_is_found_however_it_is_written(tmp_path, line, mark):
     found = judged(tmp_path, f"#root = {ROOT}\n{line}\n", f"[nvidia-container-cli]\n{mark}root = {ROOT}\n")
     assert found.status == "fail"
-    assert found.evidence[0].startswith(f"{toolkit.CONFIG}, line 2: root=/run/nvidia/driver;")
+    assert "root=/run/nvidia/driver;" in found.evidence[0]
+    # Commenting out an inline table would take its other settings along.
+    assert ("sed -i '2s/^/#/'" in found.fix) == ("{" not in line)
 
 
 def test_the_example_that_is_printed_for_an_unset_key_is_no_setting(tmp_path):
@@ -45,10 +47,15 @@ def test_the_example_that_is_printed_for_an_unset_key_is_no_setting(tmp_path):
     assert judged(tmp_path, text, text).status == "pass"
 
 
+def test_the_value_is_the_one_that_nvidia_ctk_reads(tmp_path):
+    text = '[nvidia-ctk]\npath = "/opt/nv\\U00000020tools/nvidia-ctk"\n'
+    assert judged(tmp_path, text, '[nvidia-ctk]\npath = "/opt/nv tools/nvidia-ctk"\n').status == "pass"
+
+
 def test_a_dotted_key_is_found_where_there_is_nobody_to_ask(tmp_path):
     assert judged(tmp_path, f"nvidia-container-cli.root = {ROOT}\n", None).status == "fail"
 
 
-def test_a_value_that_cannot_be_found_on_one_line_gets_no_command_for_a_fix(tmp_path):
+def test_a_value_of_several_lines_gets_no_command_for_a_fix(tmp_path):
     found = judged(tmp_path, '[nvidia-ctk]\npath = """\n/lost"""\n', '[nvidia-ctk]\npath = "/lost"\n')
-    assert (found.status, found.fix) == ("fail", f"Correct these paths in {toolkit.CONFIG}.")
+    assert (found.status, found.fix) == ("fail", f"Take path out of {toolkit.CONFIG}.")

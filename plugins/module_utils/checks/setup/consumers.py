@@ -10,8 +10,8 @@ from ...catalog import toolkit
 from ...catalog.engines import CONTAINERD, CRIO, PODMAN, RUNTIME
 from ...catalog.versions import is_before
 from ...state.node import State
-from ...state.setup import CdiPath
-from ..cdi import remake
+from ...state.setup import CdiPath, Setting
+from ..cdi import remake, severity
 from ..finding import FAIL, PASS, SKIP, WARN, Finding
 from ..registry import finds
 from .common import comment_out, setup_of
@@ -19,6 +19,12 @@ from .common import comment_out, setup_of
 NO_CONFIG = "The container toolkit is not installed, or has no config.toml."
 SHOWN = 8
 UVM = "/dev/nvidia-uvm"
+
+
+def _take_out(settings: Sequence[Setting]) -> str:
+    if all(each.line for each in settings):
+        return f"Run `{comment_out(settings)}`."
+    return f"Take {' and '.join(each.key for each in settings)} out of {settings[0].file}."
 
 
 @finds(
@@ -33,7 +39,8 @@ def broken_config(state: State) -> Finding:
         return Finding(name, SKIP, "There is no config.toml, or no nvidia-ctk to read it.")
     if not config.error:
         return Finding(name, PASS, "nvidia-ctk has no complaint about its config.toml.")
-    anew = f"mv {config.file} {config.file}.broken && nvidia-ctk config --config-file {config.file} --in-place"
+    file = shlex.quote(config.file)
+    anew = f"mv {file} {file}.broken && nvidia-ctk config --config-file {file} --in-place"
     fix = f"Correct the file, or go back to the defaults: `{anew}`."
     return Finding(name, FAIL, "The toolkit's config.toml is broken.", [config.file, config.error], fix)
 
@@ -47,7 +54,8 @@ def no_runc(state: State) -> Finding:
     if not config.lacks_runc:
         return Finding(name, PASS, "The nvidia runtime can find crun or runc.")
     found = state.toolkit.runtimes_off_path
-    fix = f"Run `nvidia-ctk config --in-place --set nvidia-container-runtime.runtimes={':'.join(found)}`."
+    runtimes = shlex.quote(":".join(found))
+    fix = f"Run `nvidia-ctk config --in-place --set nvidia-container-runtime.runtimes={runtimes}`."
     evidence = ["neither crun nor runc is on the path", f"{config.file} does not name {' or '.join(found)}"]
     return Finding(name, FAIL, "The nvidia runtime has no crun or runc to hand containers to.", evidence, fix)
 
@@ -79,8 +87,7 @@ def config_paths(state: State) -> Finding:
         return Finding(name, PASS, "The paths in the toolkit's config.toml lead to the driver and to programs.")
     reasons = {"root": f"the driver is under {driver.root}"}
     evidence = [f"{each}; {reasons.get(each.key, 'there is no such file')}" for each in config.lost]
-    located = all(each.line for each in config.lost)
-    fix = f"Run `{comment_out(config.lost)}`." if located else f"Correct these paths in {config.file}."
+    fix = _take_out(config.lost)
     if config.file == toolkit.OPERATOR_CONFIG:
         fix = "The GPU Operator writes this file: match its driver.enabled to the node, and restart its toolkit pod."
     elif driver.root != "/" and any(each.key == "root" for each in config.lost):
@@ -101,7 +108,7 @@ def no_cgroups(state: State) -> Finding:
     # An LXC guest may not set device rules, and its host has set them.
     if not setting or not units or config.in_lxc:
         return Finding(name, PASS, "no-cgroups keeps no engine's containers from their GPUs.")
-    fix = f"Run `{comment_out(setting)}`. Rootless containers can use CDI, which does not need it."
+    fix = f"{_take_out(setting)} Rootless containers can use CDI, which does not need it."
     evidence = [*map(str, setting), f"running as root: {', '.join(units)}"]
     return Finding(name, WARN, "Containers started with --gpus may not open their GPUs.", evidence, fix)
 
@@ -158,9 +165,10 @@ def cdi_devices(state: State) -> Finding:
     name, paths = "cdi.devices", setup_of(state).cdi_paths
     if not paths:
         return Finding(name, SKIP, "There is no CDI spec with device nodes.")
-    for spec in dict.fromkeys(each.spec for each in paths):
+    specs = dict.fromkeys(each.spec for each in paths)
+    for spec in sorted(specs, key=lambda path: severity(state, path) != FAIL):
         faults = list(_spec_faults(state, [each for each in paths if each.spec == spec]))
         if faults:
             summary = "A CDI spec does not match the host's devices, so containers cannot use it."
-            return Finding(name, FAIL, summary, [spec, *faults[:SHOWN]], remake(state, spec))
+            return Finding(name, severity(state, spec), summary, [spec, *faults[:SHOWN]], remake(state, spec))
     return Finding(name, PASS, "The CDI spec's device nodes and hooks are the host's.")

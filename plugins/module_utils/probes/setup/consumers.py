@@ -55,8 +55,7 @@ def toolkit_config(host: Host, state: State) -> ToolkitConfig:
     if not state.toolkit.runtime:
         return ToolkitConfig()
     text, answer, off_path = host.read(file, MAX_SIZE), _asked(host, state, file), state.toolkit.runtimes_off_path
-    # Where it cannot be asked, the file is taken to be as nvidia-ctk or the package wrote it.
-    settings = config_settings(file, text, answer.out if answer and answer.ok and answer.out else text)
+    settings = config_settings(file, text, answer.out if answer and answer.ok else "")
     return ToolkitConfig(
         file=file if host.exists(file) else "",
         settings=settings,
