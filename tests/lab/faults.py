@@ -13,8 +13,6 @@ from . import controller, drivers, nodes, verify
 INTERPRETER, MISHAP = "/opt/lab/bin/faulty-python", "/opt/lab/bin/mishap"
 PLACE = "/var/lib/lab/faults"
 BACKUP = re.compile(r"\.\d{8}T\d{6}\+*(?=\.gpunode-backup$)")
-# After a full disk, apt may take the headers of the kernel update on offer, but never that kernel.
-NEWER_HEADERS = re.compile(r"/6\.8\.0-1031-aws/(build:|updates/dkms/)|^package linux-headers-(aws|6\.8\.0-1031-aws) ")
 # These hold the id of a unit's run, or modules that are signed with the node's own key.
 OF_ONE_NODE = re.compile(r"/run/gpunode/\w+-(restart-due|way-back\.json)|/var/lib/gpunode/kept/modules/")
 # A timer may start a job at any time, so only the units at rest count.
@@ -137,7 +135,6 @@ class Undisturbed:
     def require_same(self, node):
         found = node.outcome()
         lines = sorted([f"{each}  (lacking)" for each in self.outcome - found] + list(found - self.outcome))
-        lines = [each for each in lines if not NEWER_HEADERS.search(each)]
         killed = [f"killed before {each['name']}" for each in node.kills()[-8:]]
         assert not lines, "\n".join(["The node differs from an undisturbed one:", *lines, *killed])
 

@@ -124,12 +124,6 @@ def test_a_package_that_dpkg_was_killed_in_is_unpacked_again_unless_it_was_going
     assert image.calls[-1].line.endswith("--reinstall c:amd64=1:2-3 d=4")
 
 
-def test_what_is_unfinished_is_first_mended_at_its_own_version(image):
-    image.answer("dpkg-query", "ii  a=1\niU  b=1\niHR c:amd64=1:2-3\npHR e=5\nrc  f=6\nin  g=\n")
-    apt.Apt(image, order(bare())).finish(interrupted=True)
-    assert next(each.line for each in image.calls if "apt-get" in each.line).endswith("--reinstall b=1 c:amd64=1:2-3")
-
-
 def test_the_reason_why_dpkg_gave_up_is_kept():
     said = "dpkg: unrecoverable fatal error, aborting:\n unable to fill x: No space left on device\nE: Sub-process\n"
     assert "No space left on device" in manager.trouble(Result(100, "Reading database\n", said))

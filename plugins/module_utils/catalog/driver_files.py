@@ -16,6 +16,9 @@ APT_REPOSITORY = "/etc/apt/sources.list.d/gpunode-cuda.sources"
 APT_KEY = "/usr/share/keyrings/cuda-archive-keyring.gpg"
 # apt takes the first pin that matches, so ours must sort before NVIDIA's.
 APT_PINS = "/etc/apt/preferences.d/00-gpunode-driver"
+APT_PREFERENCES = "/etc/apt/preferences"
+# Only the repair of an unfinished transaction is told to read this.
+APT_REPAIR_PINS = "/run/gpunode/apt-repair-pins"
 
 DNF_CONFIG = "/etc/dnf/dnf.conf"
 DNF_REPOSITORY = "/etc/yum.repos.d/gpunode-{name}.repo"

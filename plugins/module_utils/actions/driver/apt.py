@@ -27,6 +27,7 @@ NO_REPOSITORY = (
     *("-o", "Dir::Etc::SourceList=/dev/null", "-o", "Dir::Etc::SourceParts=/dev/null"),
     *("-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="),
 )
+DRIVER_PRIORITY = 1001  # above 1000, a pin also wins over a newer version that is installed
 ARCHIVES = "/var/cache/apt/archives"
 STATUS = r"${db:Status-Abbrev} ${binary:Package}=${Version}\n"
 MADISON = re.compile(r"^ *(\S+) \| +(\S+) \| (\S+) +(\S*).* ?Packages$", re.MULTILINE)
@@ -51,9 +52,15 @@ def parse_torn(listing: str) -> list[str]:
     return re.findall(r"^[ih](?:H.|.R) (\S+)$", listing, re.MULTILINE)
 
 
-def parse_unfinished(listing: str) -> list[str]:
-    """Those, and the ones that are only unpacked."""
-    return re.findall(r"^[ih](?:[HU].|.R) (\S+)$", listing, re.MULTILINE)
+def parse_unfinished(listing: str) -> dict[str, str]:
+    """The versions of the kernel's and the driver's packages that are to stay, and are not configured."""
+    found = re.findall(r"^[ih](?:[HUF].|.R) ([^\s:=]+)(?::\w+)?=(\S+)$", listing, re.MULTILINE)
+    return {name: version for name, version in found if name.startswith("linux-") or family.is_member(name, version)}
+
+
+def _pins(versions: Mapping[str, str], priority: int) -> list[str]:
+    pin = "Package: {}\nPin: version {}\nPin-Priority: {}\n"
+    return [pin.format(name, version, priority) for name, version in sorted(versions.items())]
 
 
 def _arguments(planned: Transaction) -> list[str]:
@@ -71,20 +78,28 @@ class Apt(Manager):
         # Failures are left to the transaction, which may be the very cure.
         self.call(["dpkg", "--force-confdef", "--force-confold", "--configure", "--pending"], CHANGE_TIMEOUT)
         if interrupted:
-            # Left to itself, apt mends a package with its newest version, and a metapackage's brings a new kernel.
-            self._reinstall(parse_unfinished(self._statuses()))
-            self.call([*INSTALL, "--fix-broken", "--no-remove"], CHANGE_TIMEOUT)
+            self._fix_broken()
             self._unpack_again()
+        if self.host.exists(driver_files.APT_REPAIR_PINS):
+            self.host.remove(driver_files.APT_REPAIR_PINS)
+
+    def _fix_broken(self) -> None:
+        """Unpinned, apt mends a package with its newest version, and a metapackage's brings another kernel's files.
+
+        Naming the versions as arguments will not do: apt then no longer adds the dependencies that are missing.
+        """
+        host, path = self.host, driver_files.APT_REPAIR_PINS
+        # The file takes the place of apt's main one. Its pins yield to those of a change that is under way.
+        pins = _pins(parse_unfinished(self._statuses()), DRIVER_PRIORITY - 1)
+        host.write(path, "\n".join((host.read(driver_files.APT_PREFERENCES), "", *pins)).encode())
+        pinned = ("-o", f"Dir::Etc::Preferences={host.root}{path}")
+        self.call([*INSTALL, *pinned, "--fix-broken", "--no-remove"], CHANGE_TIMEOUT)
 
     def _statuses(self) -> str:
         return self.call(["dpkg-query", "--show", f"--showformat={STATUS}"]).out
 
     def _torn(self) -> list[str]:
         return parse_torn(self._statuses())
-
-    def _reinstall(self, packages: Sequence[str]) -> None:
-        if packages:
-            self.call([*INSTALL, "--fix-broken", "--no-remove", "--reinstall", *packages], CHANGE_TIMEOUT)
 
     def mend(self, files: Mapping[str, str]) -> None:
         """Until then, apt does nothing without a repository that has them, and dpkg does not remove them."""
@@ -96,7 +111,8 @@ class Apt(Manager):
 
     def _unpack_again(self) -> None:
         """apt takes a package that dpkg was killed in for installed, and leaves it so."""
-        self._reinstall(self._torn())
+        if torn := self._torn():
+            self.call([*INSTALL, "--fix-broken", "--no-remove", "--reinstall", *torn], CHANGE_TIMEOUT)
 
     def refresh(self) -> str:
         result = self.call(["apt-get", "update", "--quiet"])
@@ -109,11 +125,8 @@ class Apt(Manager):
         return parse_offers(self.call(["apt-cache", "madison", *asked]).out) if asked else []
 
     def prefer(self, planned: Transaction, stream: str) -> None:
-        """Above 1000, a pin also wins over a newer version that is installed."""
-        pins = (
-            f"Package: {name}\nPin: version {each}\nPin-Priority: 1001\n" for name, each in sorted(planned.pins.items())
-        )
-        text = "\n".join((f"{MANAGED_MARK}\n", *pins)).encode() if planned.pins else None
+        pins = _pins(planned.pins, DRIVER_PRIORITY)
+        text = "\n".join((f"{MANAGED_MARK}\n", *pins)).encode() if pins else None
         converge(self.host, [Entry(driver_files.APT_PINS, text)], check_mode=False)
 
     def simulate(self, planned: Transaction) -> Outcome:
