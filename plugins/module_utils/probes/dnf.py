@@ -34,12 +34,12 @@ def repositories(host: Host, variables: dict[str, str]) -> tuple[DnfRepository, 
     found = []
     for file in host.paths("/etc/yum.repos.d", "*.repo"):
         try:
-            parser = dnf_conf.parse(host.read(file), file)
+            sections = dnf_conf.parse(host.read(file), file)
         except NodeError:  # dnf skips such a file too
             continue
-        for name in parser.sections():
-            url = "".join(parser.get(name, "baseurl", fallback="").replace(",", " ").split()[:1])
+        for name, settings in sections.items():
+            url = "".join(settings.get("baseurl", "").replace(",", " ").split()[:1])
             url = re.sub(r"\$\{?(\w+)\}?", lambda used: variables.get(used.group(1), used.group()), url)
-            enabled = parser.get(name, "enabled", fallback="1").lower() not in ("0", "no", "false", "off")
+            enabled = settings.get("enabled", "1").lower() not in ("0", "no", "false", "off")
             found.append(DnfRepository(file, name, without_password(url).rstrip("/"), enabled))
     return tuple(found)
