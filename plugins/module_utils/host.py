@@ -16,7 +16,7 @@ import subprocess
 import tempfile
 import threading
 from dataclasses import dataclass
-from typing import IO, Iterator, Mapping, Sequence
+from typing import IO, Callable, Iterator, Mapping, Sequence, cast
 
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 MAX_LINKS = 40
@@ -67,6 +67,28 @@ def _is_abandoned(staged: str) -> bool:
     return not writer.isdigit() or writer == str(os.getpid()) or not os.path.exists(f"/proc/{writer}")
 
 
+def follow_links(path: str, link_target: Callable[[str], str]) -> str:
+    """The path without links, or empty for a loop. `link_target` is empty for what is no link."""
+    resolved, pending, links = "/", path.split("/")[::-1], 0
+    while pending:
+        candidate = posixpath.normpath(posixpath.join(resolved, pending.pop()))
+        target = link_target(candidate)
+        if not target:
+            resolved = candidate
+            continue
+        links += 1
+        if links > MAX_LINKS:
+            return ""
+        if target.startswith("/"):
+            resolved = "/"
+        pending.extend(target.split("/")[::-1])
+    return resolved
+
+
+def _environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    return {**os.environ, "PATH": ":".join(SYSTEM_PATH), "LC_ALL": "C", **(extra or {})}
+
+
 class Host:
     """A machine, or a mounted image of one. Paths are always as that machine sees them."""
 
@@ -86,21 +108,13 @@ class Host:
 
     def resolve(self, path: str) -> str:
         """The path with every symbolic link followed inside the root; empty for a loop."""
-        resolved, pending, links = "/", path.split("/")[::-1], 0
-        while pending:
-            candidate = posixpath.normpath(posixpath.join(resolved, pending.pop()))
-            try:
-                target = os.readlink(self.root + candidate)
-            except (OSError, ValueError):
-                resolved = candidate
-                continue
-            links += 1
-            if links > MAX_LINKS:
-                return ""
-            if target.startswith("/"):
-                resolved = "/"
-            pending.extend(target.split("/")[::-1])
-        return resolved
+        return follow_links(path, self._link_target)
+
+    def _link_target(self, path: str) -> str:
+        try:
+            return os.readlink(self.root + path)
+        except (OSError, ValueError):
+            return ""
 
     def _real(self, path: str) -> str:
         if not self.root:
@@ -123,6 +137,10 @@ class Host:
 
     def exists(self, path: str) -> bool:
         return self.stat(path) is not None
+
+    def is_directory(self, path: str) -> bool:
+        found = self.stat(path)
+        return found is not None and stat.S_ISDIR(found.st_mode)
 
     def may_use(self, path: str) -> bool:
         """To read and write. For a device, the kernel also asks our cgroup, and nothing is opened."""
@@ -186,7 +204,6 @@ class Host:
         return result
 
     def _run(self, argv: Sequence[str], timeout: float, env: Mapping[str, str] | None, stdin: str) -> Result:
-        environment = {**os.environ, "PATH": ":".join(SYSTEM_PATH), "LC_ALL": "C", **(env or {})}
         # Files, not pipes: a daemon that the command leaves behind must not keep us reading.
         with _scratch_file() as out, _scratch_file() as err, _scratch_file() as given:
             given.write(stdin.encode())
@@ -198,7 +215,7 @@ class Host:
                     stdin=given if stdin else subprocess.DEVNULL,
                     stdout=out,
                     stderr=err,
-                    env=environment,
+                    env=_environment(env),
                     start_new_session=True,
                 )
             except OSError as error:
@@ -217,6 +234,30 @@ class Host:
             if unfinished:
                 return Result(-signal.SIGKILL, "", f"no answer within {timeout:g} s", True, _written(out))
             return Result(child.returncode, _written(out), _written(err))
+
+    def pipe(self, argv: Sequence[str], source: IO[bytes], read: Callable[[IO[bytes]], None], timeout: float) -> Result:
+        """Run a filter on a file, and have `read` take its output as it comes. What it leaves is discarded."""
+        try:
+            # pylint: disable-next=ansible-bad-function  # the command runs without Ansible's run_command
+            child = subprocess.Popen(
+                argv, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=_environment()
+            )
+        except OSError as error:
+            return Result(NOT_RUN, err=f"cannot run {argv[0]}: {error.strerror}")
+        timer = threading.Timer(timeout, child.kill)
+        with child, cast(IO[bytes], child.stdout) as output:
+            timer.start()
+            try:
+                read(output)
+                while output.read(READ_PIECE):
+                    pass
+                child.wait()
+            finally:
+                timer.cancel()
+                child.kill()
+        if child.returncode == -signal.SIGKILL:
+            return Result(child.returncode, err=f"{argv[0]} was killed, or took over {timeout:g} s", timed_out=True)
+        return Result(child.returncode)
 
     def http_get(self, address: str, port: int, path: str, timeout: float) -> Result:
         """From a service of this machine, so through no proxy."""
@@ -317,6 +358,14 @@ class Host:
         """In place: the file keeps its owner and label, and its writer carries on."""
         with contextlib.suppress(FileNotFoundError):
             os.truncate(self._real(path), 0)
+
+    def overwrite(self, path: str) -> None:
+        """Fill a regular file with zeros, since a snapshot of the disk also holds the blocks of deleted files."""
+        with open(self._real(path), "r+b") as file:
+            for left in range(os.fstat(file.fileno()).st_size, 0, -READ_PIECE):
+                file.write(bytes(min(left, READ_PIECE)))
+            file.flush()
+            os.fsync(file.fileno())
 
     def terminate(self, pid: int, number: int = signal.SIGTERM) -> None:
         with contextlib.suppress(ProcessLookupError):

@@ -19,10 +19,13 @@ for group in "$@"; do
         need apt-ftparchive apt-utils
         need qemu-system-x86_64 qemu-system-x86
         need fakeroot fakeroot
+        need modprobe kmod
+        need cpio cpio
         need mke2fs e2fsprogs
         need packer packer
         command -v chromium >/dev/null || command -v chromium-browser >/dev/null || need chromium-headless-shell chromium-headless-shell
         need ssh-keygen openssh-client
+        /usr/bin/python3 -c 'import libdnf.conf as c; c.ConfigMain()' 2>/dev/null || missing="$missing python3-libdnf rpm-common"
         [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"
         [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing="$missing debian-archive-keyring"
         docker info >/dev/null 2>&1 || need dockerd docker.io

@@ -51,6 +51,8 @@ def ssh_key():
 def start(name, image="vendor", profile="t4", shapes=(), snapshot=None):
     if image in ("vendor", "cloud", "ubuntu2404"):
         shapes = ("_small-initramfs", *shapes)
+    elif image in images.ENTERPRISE:
+        shapes = ("_dracut-init", *shapes)
     # Docker's AppArmor profile forbids the mounts that simulate the hardware.
     apparmor = "apparmor" in run("docker", "info", "--format", "{{.SecurityOptions}}")
     *mounts, fresh = images.run_arguments(image)

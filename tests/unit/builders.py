@@ -65,6 +65,9 @@ class Tree(Host):
         self.calls.append(SimpleNamespace(line=line, timeout=timeout, env=env, stdin=stdin))
         return next((result for words, result in self._answers.items() if words in line), Result(127, err="not found"))
 
+    def pipe(self, argv, source, read, timeout):
+        return self.run(argv, timeout)
+
     def service(self, name, lines, directory=ETC, enabled=True):
         self.put(f"{directory}/{name}", f"[Service]\n{lines}\n")
         if enabled:

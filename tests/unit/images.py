@@ -24,6 +24,10 @@ class Image(Tree):
                 return Result(0, file.read())
         return Host.run(self, argv, timeout, env)
 
+    def pipe(self, argv, source, read, timeout):
+        scripted = Tree.run(self, argv, timeout)
+        return scripted if argv[0] in self._answers else Host.pipe(self, argv, source, read, timeout)
+
 
 def module(**changes):
     usual = {"version": VERSION, "license": "Dual MIT/GPL", "vermagic": f"{KERNEL} SMP", "sig_key": "0A:1B"}
@@ -34,11 +38,19 @@ class Link(str):
     """A member of an archive that is a symbolic link."""
 
 
+class Program(str):
+    """A member of an archive that is executable."""
+
+
+MODES = {str: 0o100644, Link: 0o120777, Program: 0o100755}
+STARTS = {"init": Program("#!/bin/sh\n"), "bin/sh": Program("ELF")}
+
+
 def cpio(members):
     archive = b""
     for name, text in {**members, "TRAILER!!!": ""}.items():
         data, named = text.encode(), name.encode() + b"\0"
-        header = (0, 0o120777 if isinstance(text, Link) else 0o100644, *[0] * 4, len(data), *[0] * 4, len(named), 0)
+        header = (0, MODES[type(text)], *[0] * 4, len(data), *[0] * 4, len(named), 0)
         archive += b"070701" + b"".join(b"%08X" % each for each in header)
         for part in (named, data):
             archive += part
@@ -48,7 +60,7 @@ def cpio(members):
 
 def initrd(members=(), compress=gzip.compress):
     """Microcode first, as the real tools lay it out."""
-    return cpio({"kernel/x86/microcode/GenuineIntel.bin": "x"}) + compress(cpio({"init": "#!", **dict(members)}))
+    return cpio({"kernel/x86/microcode/GenuineIntel.bin": "x"}) + compress(cpio({**STARTS, **dict(members)}))
 
 
 def grub(image, release=KERNEL, options=""):

@@ -16,7 +16,7 @@ from plugins.module_utils.checks.registry import FAULTS as DECLARED
 from plugins.module_utils.checks.setup import node as setup
 from plugins.module_utils.checks.setup.common import c_number
 from plugins.module_utils.host import Result
-from plugins.module_utils.probes import examination
+from plugins.module_utils.probes import examination, modprobe
 from plugins.module_utils.probes.setup import consumers, loading
 from plugins.module_utils.state import stored
 from plugins.plugin_utils import facts
@@ -194,7 +194,7 @@ FAULTS = [
         "'2s/^/#/'",
         UNPROVISIONED,
         NOT_LOADED,
-        put("/etc/modprobe.d/a.conf", "# x\r\nblacklist nvidia\r\n"),
+        put("/etc/modprobe.d/a.conf", "# x\r\nblacklist nvidia\n"),
     ),
     (
         "fail driver.loader_failed",
@@ -294,7 +294,7 @@ HARMLESS = {
     "nouveau refused": [put("/etc/modprobe.d/nouveau.conf", "install nouveau /bin/false\n")],
     "a package's option overridden": [
         put("/usr/lib/modprobe.d/a.conf", "options nvidia NVreg_DeviceFileGID=1"),
-        put("/etc/modprobe.d/b.conf", "options nvidia NVreg_DeviceFileGID=054 # NVreg_DeviceFileMode=0"),
+        put("/etc/modprobe.d/b.conf", "options nvidia NVreg_DeviceFileGID=054 # the group video"),
         nodes_for_group(),
     ],
     "an option on the command line": [
@@ -386,7 +386,8 @@ def test_slurms_ranges_are_expanded(spans, single):
 
 @given(st.integers(0, 2**32), st.sampled_from(["{:d}", "0{:o}", "0x{:X}"]))
 def test_an_option_is_read_in_any_base(number, form):
-    (option,) = loading.options_in("a.conf", f"\n\toptions nvidia-current NVreg_A={form.format(number)}\r\n")
+    text = f"\n\toptions nvidia-current NVreg_A={form.format(number)}\r\n"
+    (option,) = modprobe.options(list(modprobe.parse("a.conf", text.encode())), *loading.MODULE_NAMES)
     assert (option.line, c_number(option.value)) == (2, number)
 
 

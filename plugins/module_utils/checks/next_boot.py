@@ -14,6 +14,12 @@ from .registry import finds
 from .setup.common import comment_out, uses_dnf
 
 UNDESCRIBED = "There is no module under /lib/modules to look at, or this machine has no modinfo."
+# A file of its own: the usual name may be a link to /dev/null, or lack its last newline.
+NOUVEAU_BLOCK = "/etc/modprobe.d/zz-no-nouveau.conf"
+UNREAD_BLOCKS = (
+    "An existing block does not count if its line ends in CRLF or follows a byte-order mark, "
+    "or if a file of the same name hides it."
+)
 
 
 def _rebuild(state: State) -> str:
@@ -224,8 +230,8 @@ def _initramfs_faults(state: State, boot: NextBoot) -> list[str]:
     seen_as=["Driver/library version mismatch, even after a reboot"],
 )
 def initramfs(state: State, boot: NextBoot) -> Finding:
-    """The initramfs is missing or damaged, holds nouveau without its block, or holds an NVIDIA module of another
-    version or type.
+    """The initramfs is missing or damaged, has no `/init` that can run, holds nouveau without its block, or holds an
+    NVIDIA module of another version or type.
     """
     name, found = "boot.initramfs", boot.initramfs
     if not found.path:
@@ -276,7 +282,7 @@ def blocked(state: State, boot: NextBoot) -> Finding:
             # Where it has stayed away in this boot, it accounts for no failure.
             status = WARN if boot.running and "nouveau" not in state.driver.loaded_modules else FAIL
         evidence.append(f"{state.kernels.boot} has nouveau, and nothing blocks it")
-        steps.append(f"Run `echo 'blacklist nouveau' >>/etc/modprobe.d/nouveau.conf && {_rebuild(state)}`.")
+        steps += [f"Run `echo 'blacklist nouveau' >{NOUVEAU_BLOCK} && {_rebuild(state)}`.", UNREAD_BLOCKS]
     if not evidence:
         return Finding(name, PASS, "Nothing keeps the driver from the GPUs.")
     steps += ["Then reboot."] * (boot.running and "nvidia_uvm" not in state.driver.loaded_modules)

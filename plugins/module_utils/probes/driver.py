@@ -9,17 +9,13 @@ from ..catalog import driver_files, layout, mps
 from ..catalog.gpus import OPEN, PROPRIETARY
 from ..host import Host
 from ..state.driver import Driver
-from . import secure_boot
+from . import modprobe, secure_boot
 from .text import number
 
 VERSION = r"[0-9]{3,}\.[0-9]+(?:\.[0-9]+)?"
 PROGRAMS = ("nvidia-smi", layout.DAEMON, mps.CONTROL, mps.SERVER)
 LIBC = "libc.so.6"
 MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem", "nouveau")
-MODPROBE_DIRECTORIES = ("/etc/modprobe.d", "/run/modprobe.d", "/usr/lib/modprobe.d", "/lib/modprobe.d")
-BLOCKS_NOUVEAU = re.compile(
-    r"^[ \t]*(?:blacklist[ \t]+nouveau|install[ \t]+nouveau[ \t]+\S*\b(?:false|true))(?!\S)", re.MULTILINE
-)
 
 
 def parse_loaded(text: str) -> tuple[str, str]:
@@ -47,11 +43,6 @@ def _host_libc(host: Host, root: str, directory: str) -> str:
     return posixpath.dirname(host.which(LIBC, [f"/{each}" for each in layout.LIBRARY_DIRECTORIES]))
 
 
-def _nouveau_blocked(host: Host) -> bool:
-    configs = (host.read(path) for directory in MODPROBE_DIRECTORIES for path in host.paths(directory, "*.conf"))
-    return any(map(BLOCKS_NOUVEAU.search, configs))
-
-
 def probe(host: Host, given_root: str = "") -> Driver:
     roots = [posixpath.normpath(given_root)] if given_root else layout.DRIVER_ROOTS
     root = next((each for each in roots if probe_library(host, each)[1]), roots[0])
@@ -70,7 +61,7 @@ def probe(host: Host, given_root: str = "") -> Driver:
         loaded_type=loaded_type,
         loaded_modules=tuple(name for name in MODULES if host.read(f"/sys/module/{name}/initstate").strip() == "live"),
         distrusted_signers=secure_boot.distrusted(host) if secure_boot.enforced(host) else {},
-        nouveau_blocked=_nouveau_blocked(host),
+        nouveau_blocked=modprobe.blocks_nouveau(modprobe.read(host, modprobe.LASTING)),
         nouveau_in_use=bool(number(host.read("/sys/module/nouveau/refcnt"))),
         host_libc=_host_libc(host, root, directory),
         own_dev=root != "/" and host.exists(f"{root}/dev/nvidiactl"),

@@ -2,134 +2,163 @@
 
 from __future__ import annotations
 
-import io
 import os
 import posixpath
 import re
 import stat
 import tempfile
-from dataclasses import replace
 from typing import IO, Iterator
 
 from ..host import NOT_RUN, Host
-from ..state.next_boot import Initramfs
-from . import modinfo
-from .driver import BLOCKS_NOUVEAU
+from ..state.next_boot import Initramfs, ModuleInfo
+from . import modinfo, modprobe
+from .cpio import Damaged, FileTree, Stream, Unread
 
+INIT = "/init"
 MAX_SIZE = 1 << 30
-MAX_MEMBER = 256 << 20
-MAX_NAME = 4096
+MAX_MODULE = 256 << 20
 UNPACK_TIMEOUT = 120
-HEADER = re.compile(rb"07070[12][0-9a-fA-F]{104}")
-HEADER_SIZE = 110
-# First bytes -> the suffix, and the command that turns FILE.suffix into FILE.
+MAGIC_SIZE = 6
+# First bytes -> the command that unpacks its standard input. With -f, gzip and zstd pass on what follows their data.
 COMPRESSORS = {
-    b"\x1f\x8b": ("gz", ("gzip", "-d")),
-    b"\x28\xb5\x2f\xfd": ("zst", ("zstd", "-d")),
-    b"\xfd7zXZ\0": ("xz", ("xz", "-d")),
-    b"\x5d\0\0": ("lzma", ("xz", "-d", "--format=lzma")),
-    b"\x02\x21\x4c\x18": ("lz4", ("lz4", "-d", "-m")),
-    b"BZh": ("bz2", ("bzip2", "-d")),
-    b"\x89LZO": ("lzo", ("lzop", "-d")),
+    b"\x1f\x8b": ("gzip", "-dcf"),
+    b"\x28\xb5\x2f\xfd": ("zstd", "-dcf"),
+    b"\xfd7zXZ\0": ("xz", "-dc"),
+    b"\x5d\0\0": ("xz", "-dc", "--format=lzma"),
+    b"\x02\x21\x4c\x18": ("lz4", "-dc"),
+    b"BZh": ("bzip2", "-dc"),
+    b"\x89LZO": ("lzop", "-dc"),
 }
+# The kernel takes its own settings off the end of the file before it unpacks the rest.
+BOOTCONFIG = b"#BOOTCONFIG\n"
 NVIDIA = re.compile(r"nvidia(?:-current|-tesla(?:-\d+)?)?(?:-open)?\.ko(?:\.\w+)?")
 NOUVEAU = re.compile(r"nouveau\.ko(?:\.\w+)?")
-CONFIG = re.compile(r"(?:.*/)?(?:modprobe\.d/[^/]+\.conf|conf/initramfs\.conf|conf/conf\.d/[^/]+)")
+# Not only those in modprobe.d: on Debian, that holds links to files elsewhere.
+SETTINGS = re.compile(r".*\.conf|/conf/conf\.d/[^/]+")
 
 
-class Damaged(Exception):
-    pass
+class ModuleCopy:
+    """The first NVIDIA module of the archives, in a scratch directory for modinfo."""
 
+    def __init__(self, scratch: str) -> None:
+        self._scratch, self._path = scratch, ""
 
-class Unread(Exception):
-    pass
+    @property
+    def _file(self) -> str:
+        return f"{self._scratch}/{posixpath.basename(self._path)}"
 
-
-def _skip_padding(stream: IO[bytes]) -> None:
-    while piece := stream.read(512):
-        if rest := piece.lstrip(b"\0"):
-            stream.seek(-len(rest), os.SEEK_CUR)
+    def offer(self, path: str, pieces: Iterator[bytes]) -> None:
+        if self._path not in ("", path) or not NVIDIA.fullmatch(posixpath.basename(path)):
             return
+        self._path = path
+        with open(self._file, "wb") as file:
+            for piece in pieces:
+                if file.tell() > MAX_MODULE:
+                    raise Unread(f"its {path} is larger than {MAX_MODULE >> 20} MiB")
+                file.write(piece)
+
+    def describe(self, host: Host) -> ModuleInfo | None:
+        return modinfo.describe(host, self._path.lstrip("/"), self._file) if self._path else None
 
 
-def _archive(stream: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    """One archive's members, with the content of those that matter."""
-    while HEADER.fullmatch(header := stream.read(HEADER_SIZE)):
-        size, name_size = int(header[54:62], 16), min(int(header[94:102], 16), MAX_NAME)
-        name = stream.read(name_size + -(HEADER_SIZE + name_size) % 4).partition(b"\0")[0].decode(errors="replace")
-        if name == "TRAILER!!!":
-            return
-        end = stream.tell() + size + -size % 4
-        matters = CONFIG.fullmatch(name) or NVIDIA.fullmatch(posixpath.basename(name))
-        is_link = stat.S_ISLNK(int(header[14:22], 16) & 0xFFFF)  # its content is its target's name
-        yield name, stream.read(min(size, MAX_MEMBER)) if matters and not is_link else b""
-        stream.seek(end)
-    raise Damaged("it ends in the middle of an archive")
+def _unpacker(stream: Stream) -> tuple[str, ...]:
+    start = stream.peek(MAGIC_SIZE)
+    return next((command for magic, command in COMPRESSORS.items() if start.startswith(magic)), ())
 
 
-def _unpack(host: Host, data: bytes, target: str) -> None:
-    suffix, command = next((each for magic, each in COMPRESSORS.items() if data.startswith(magic)), ("", ()))
-    if not command:
+def _require_end(stream: Stream, file: IO[bytes]) -> None:
+    if _unpacker(stream):
+        raise Unread("its parts are compressed in more than one way")
+    size = os.fstat(file.fileno()).st_size
+    if stream.peek(1) and os.pread(file.fileno(), len(BOOTCONFIG), max(size - len(BOOTCONFIG), 0)) != BOOTCONFIG:
         raise Damaged("it holds something that is no archive")
-    with open(f"{target}.{suffix}", "wb") as packed:
-        packed.write(data)
-    result = host.run([*command, packed.name], UNPACK_TIMEOUT)
-    if result.rc == NOT_RUN or result.timed_out or "No space left" in result.err:
+
+
+def _unpack(host: Host, file: IO[bytes], tree: FileTree) -> None:
+    stream = Stream(file)
+    tree.unpack(stream)
+    command = _unpacker(stream)
+    if not command:
+        _require_end(stream, file)
+        return
+    faults: list[Damaged] = []
+
+    def read(output: IO[bytes]) -> None:
+        unpacked = Stream(output)
+        try:
+            tree.unpack(unpacked)
+            _require_end(unpacked, file)
+        except Damaged as fault:  # the program's own failure, if it has one, is the cause
+            faults.append(fault)
+
+    os.lseek(file.fileno(), stream.position, os.SEEK_SET)
+    result = host.pipe(command, file, read, UNPACK_TIMEOUT)
+    # A signal says nothing of the file: the program ran out of time or memory.
+    if result.rc == NOT_RUN or result.rc < 0:
         raise Unread(result.complaint)
-    if not os.path.exists(target):
+    if not result.ok:
         raise Damaged(f"{command[0]} cannot unpack it")
+    if faults:
+        raise faults[0]
 
 
-def _members(host: Host, stream: IO[bytes], scratch: str = "") -> Iterator[tuple[str, bytes]]:
-    """Without a scratch directory, nothing more may be compressed."""
-    _skip_padding(stream)
-    while start := stream.read(4):
-        stream.seek(-len(start), os.SEEK_CUR)
-        if start == b"0707" or not scratch:
-            yield from _archive(stream)
-        else:
-            _unpack(host, stream.read(), f"{scratch}/rest")
-            with open(f"{scratch}/rest", "rb") as rest:
-                yield from _members(host, rest)
-        _skip_padding(stream)
+def _why_it_cannot_run(tree: FileTree, path: str) -> str:
+    member = tree.get(path)
+    if not member:
+        return "is missing"
+    if not stat.S_ISREG(member.mode) or not member.mode & 0o111:
+        return "is not executable"
+    return "" if member.size else "is empty"
 
 
-def _contents(host: Host, path: str, scratch: str) -> Initramfs:
-    data = host.read_bytes(path, MAX_SIZE)
-    if data is None:
+def _start_fault(tree: FileTree, init: str) -> str:
+    """Why the kernel cannot start the initramfs's first program. Empty if it can."""
+    if not tree.members:
+        return "it is empty"
+    if fault := _why_it_cannot_run(tree, init):
+        return f"{init}, which the kernel starts, {fault}"
+    script = re.match(rb"#![ \t]*([^ \t\n\0]+)", tree.read_bytes(init) or b"")
+    interpreter = script[1].decode(errors="replace") if script else ""
+    if interpreter and (fault := _why_it_cannot_run(tree, interpreter)):
+        return f"{interpreter!r}, which runs {init}, {fault}"
+    return ""
+
+
+def _is_host_only(tree: FileTree) -> bool:
+    files = ("/conf/initramfs.conf", *(f"/conf/conf.d/{name}" for name in tree.names("/conf/conf.d", "*")))
+    settings = b"\n".join(tree.read_bytes(each) or b"" for each in files)
+    policy = re.findall(rb"""^MODULES=["']?(\w+)""", settings, re.MULTILINE)[-1:]
+    return policy == [b"dep"] or any(path.endswith("dracut/hostonly-files") for path in tree.members)
+
+
+def _contents(host: Host, path: str, init: str, scratch: str) -> Initramfs:
+    if host.read_bytes(path, 1) is None:
         raise Unread("only root can read it")
-    members = dict(_members(host, io.BytesIO(data), scratch))
-    if not members:
-        raise Damaged("it is empty")
-    config = b"\n".join(members[name] for name in sorted(members, key=_read_order) if CONFIG.fullmatch(name))
-    policy = re.findall(rb"""^MODULES=["']?(\w+)""", config, re.MULTILINE)[-1:]
-    found = Initramfs(
+    module = ModuleCopy(scratch)
+    tree = FileTree(SETTINGS, module.offer)
+    with open(host.root + host.resolve(path), "rb") as file:
+        _unpack(host, file, tree)
+    return Initramfs(
         path,
-        has_nouveau=any(NOUVEAU.fullmatch(posixpath.basename(name)) for name in members),
-        blocks_nouveau=bool(BLOCKS_NOUVEAU.search(config.decode(errors="replace"))),
-        host_only=policy == [b"dep"] or any(name.endswith("dracut/hostonly-files") for name in members),
+        damage=_start_fault(tree, init),
+        has_nouveau=any(NOUVEAU.fullmatch(posixpath.basename(each)) for each in tree.members),
+        blocks_nouveau=modprobe.blocks_nouveau(modprobe.read(tree)),
+        module=module.describe(host),
+        host_only=_is_host_only(tree),
     )
-    module = next((name for name, content in members.items() if content and not CONFIG.fullmatch(name)), "")
-    if not module:
-        return found
-    with open(f"{scratch}/{posixpath.basename(module)}", "wb") as copy:
-        copy.write(members[module])
-    return replace(found, module=modinfo.describe(host, module, copy.name))
 
 
-def _read_order(name: str) -> tuple[bool, str]:
-    return "/conf.d/" in name, name
-
-
-def probe(host: Host, path: str) -> Initramfs:
+def probe(host: Host, path: str, init: str = INIT) -> Initramfs:
     status = host.stat(path)
     if not status:
         return Initramfs(path, damage="it does not exist") if path else Initramfs()
+    if not stat.S_ISREG(status.st_mode):
+        return Initramfs(path, damage="it is not a file")
     if status.st_size > MAX_SIZE:
         return Initramfs(path, unread=f"it is larger than {MAX_SIZE >> 20} MiB")
     try:
         with tempfile.TemporaryDirectory(prefix="gpunode-") as scratch:
-            return _contents(host, path, scratch)
+            return _contents(host, path, init, scratch)
     except Damaged as damage:
         return Initramfs(path, damage=str(damage))
     except (Unread, OSError) as reason:

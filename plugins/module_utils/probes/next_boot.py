@@ -11,28 +11,21 @@ from ..host import Host
 from ..state.next_boot import BootEntry, Initramfs, ModuleInfo, NextBoot
 from ..state.node import State
 from ..state.setup import Setting
-from . import boot_units, bootloader, dkms, driver, initramfs, kernels, modinfo, second_type, secure_boot
+from . import boot_units, bootloader, dkms, driver, initramfs, kernels, modinfo, modprobe, second_type, secure_boot
 
 MAX_CONFIG = 4 * 1024 * 1024
-LASTING_RULES = [each for each in driver.MODPROBE_DIRECTORIES if not each.startswith("/run/")]
 NVIDIA_MODULE = re.compile(r"^[ \t]*nvidia(?:[-_](?:uvm|modeset|drm|current|open)\S*)?[ \t\r]*$", re.MULTILINE)
-# `blacklist` only stops udev. These stop modprobe.
-BLOCKING_RULE = re.compile(
-    r"^[ \t]*((?:install[ \t]+nvidia(?:[-_]uvm)?[ \t]+\S*\b(?:false|true))|alias[ \t]+nvidia(?:[-_]uvm)?[ \t]+off)\b",
-    re.MULTILINE,
-)
-BLACKLIST_RULE = re.compile(r"[ \t]*(blacklist[ \t]+nvidia)(?!\S)")
 
 
-def configs(host: Host, directories: Sequence[str]) -> dict[str, str]:
+def _configs(host: Host, directories: Sequence[str]) -> dict[str, str]:
     """Path -> text. A file hides its namesakes in the later directories."""
     paths = {name: f"{each}/{name}" for each in directories[::-1] for name in host.names(each, "*.conf")}
     return {path: host.read(path, MAX_CONFIG) for path in paths.values()}
 
 
-def _matching(texts: dict[str, str], rule: re.Pattern[str]) -> tuple[Setting, ...]:
-    lines = ((path, *each) for path, text in texts.items() for each in enumerate(text.split("\n"), 1))
-    return tuple(Setting(path, number, found[1]) for path, number, line in lines if (found := rule.match(line)))
+def _refusing(rules: Sequence[modprobe.Rule]) -> tuple[Setting, ...]:
+    found = (rule for module in ("nvidia", "nvidia_uvm") for rule in modprobe.refusing(rules, module))
+    return tuple(dict.fromkeys(rule.setting for rule in found))
 
 
 def _modules(host: Host, release: str) -> tuple[ModuleInfo, ...] | None:
@@ -71,14 +64,20 @@ def _hardware_records(host: Host) -> Iterator[str]:
 
 
 def _initramfs_path(state: State, entry: BootEntry) -> str:
-    """Microcode may come first in the entry."""
+    """The entry may name microcode before it, and additions after it."""
     boot = state.kernels.boot
     named = [f"/boot/{name}" for name in entry.initrds if boot in name and entry.release == boot]
-    return named[-1] if named else state.kernels.get(boot).initramfs
+    own = state.kernels.get(boot).initramfs
+    return named[-1] if named and own not in named else own
+
+
+def _first_program(entry: BootEntry) -> str:
+    given = [option.partition("=")[2] for option in entry.options if option.startswith("rdinit=")]
+    return given[-1] if given else initramfs.INIT
 
 
 def _loaded_blindly(host: Host) -> tuple[str, ...]:
-    texts = {} if host.exists(next_boot.NO_GPU_DROP_IN) else configs(host, next_boot.MODULES_LOAD_DIRECTORIES)
+    texts = {} if host.exists(next_boot.NO_GPU_DROP_IN) else _configs(host, next_boot.MODULES_LOAD_DIRECTORIES)
     return tuple(path for path, text in texts.items() if NVIDIA_MODULE.search(text))
 
 
@@ -90,7 +89,7 @@ def _is_proven(host: Host, state: State, initrd: str) -> bool:
     if not booted or not works or boot != state.kernels.running or found.loaded_version != found.library_version:
         return False
     firmware = ("/lib/firmware/nvidia", f"/lib/firmware/nvidia/{found.loaded_version}")
-    rules = (path for each in LASTING_RULES for path in (each, *host.paths(each)))
+    rules = (path for each in modprobe.LASTING for path in (each, *host.paths(each)))
     inputs = ("/boot", initrd, *kernels.module_files(host, boot).values(), f"/lib/modules/{boot}", *firmware, *rules)
     # Packages bring their own modification times.
     return all(each.st_ctime < int(booted[1]) for each in map(host.stat, inputs) if each)
@@ -99,7 +98,9 @@ def _is_proven(host: Host, state: State, initrd: str) -> bool:
 def _entry(host: Host, running: bool) -> BootEntry:
     """Under another loader than GRUB, a running machine's options are the best guess."""
     entry = bootloader.default_entry(host)
-    return BootEntry(options=tuple(host.read("/proc/cmdline").split())) if running and not entry.release else entry
+    if running and not entry.release:
+        return BootEntry(options=bootloader.driver_options(host.read("/proc/cmdline")))
+    return entry
 
 
 def probe(host: Host, state: State, running: bool = False) -> NextBoot:
@@ -110,15 +111,16 @@ def probe(host: Host, state: State, running: bool = False) -> NextBoot:
     # On a node at work, a nouveau that is kept away in some other manner, or has no GPU to take, accounts for nothing.
     harmless = proven or (running and not {"nvidia", "nouveau"}.intersection(state.driver.loaded_modules))
     modules = None if proven else _modules(host, boot)
+    unopened = proven or (running and not state.has_driver)
     units, ordering = boot_units.probe(host, state)
-    rules = configs(host, LASTING_RULES)
+    rules = modprobe.read(host, modprobe.LASTING)
     unified = (name for each in next_boot.UNIFIED_KERNELS for name in host.names(each, "*.efi"))
     return NextBoot(
         entry=entry,
         unified_kernel=any(unified),
         running=running,
         proven=proven,
-        initramfs=Initramfs(initrd) if proven or (running and not state.has_driver) else initramfs.probe(host, initrd),
+        initramfs=Initramfs(initrd) if unopened else initramfs.probe(host, initrd, _first_program(entry)),
         modules=modules,
         missing_dependencies=_missing_dependencies(host, boot, modules or ()),
         missing_firmware=_missing_firmware(host, boot, modules or ()),
@@ -127,8 +129,8 @@ def probe(host: Host, state: State, running: bool = False) -> NextBoot:
         forces_signatures="\nCONFIG_MODULE_SIG_FORCE=y" in kernels.config(host, boot),
         certificate=secure_boot.certificate_in_hex(host, certificate) if certificate else "",
         has_nouveau=not harmless and "/nouveau.ko" in host.read(f"/lib/modules/{boot}/modules.dep"),
-        blocking_rules=_matching(rules, BLOCKING_RULE),
-        blacklisted=_matching(rules, BLACKLIST_RULE),
+        blocking_rules=_refusing(rules),
+        blacklisted=tuple(rule.setting for rule in modprobe.blacklisting(rules, "nvidia")),
         loaded_blindly=_loaded_blindly(host),
         libraries=_libraries(host, state.driver.library_directory),
         units=units,

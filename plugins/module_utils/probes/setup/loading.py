@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
-from typing import Iterator
 
 from ...host import Host
 from ...redact import scrubbed
 from ...state.node import State
-from ...state.setup import Loading, Setting
-from .. import driver, engines, next_boot
+from ...state.setup import Loading
+from .. import engines, modprobe
 from ..text import fields
 
 # Debian renames the module.
-OPTIONS_LINE = re.compile(r"[ \t]*options[ \t]+nvidia(?:[-_]current)?(?:[-_]open)?[ \t](.*)")
-OPTION = re.compile(r"(?<!\S)(NVreg_\w+)=(\S+)")
+MODULE_NAMES = ("nvidia", "nvidia_current", "nvidia_open", "nvidia_current_open")
 # A vendor's script may hide its modprobe from the probe of the loaders.
 LOADER_NAME = re.compile(r"(?=.*nvidia).*(?:configure|driver|install|kmod|load|module).*\.service")
 ERROR = re.compile(r"error|fail|fatal|denied|not found|no such", re.IGNORECASE)
 UNKNOWN_KEY = 2  # getent's exit status
-
-
-def options_in(file: str, text: str) -> Iterator[Setting]:
-    begun, joined = 1, ""
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.endswith("\\"):
-            joined += line[:-1]
-            continue
-        if found := OPTIONS_LINE.match(joined + line):
-            yield from (Setting(file, begun, *pair) for pair in OPTION.findall(found[1].partition("#")[0]))
-        begun, joined = number + 1, ""
 
 
 def _first_error(host: Host, unit: str) -> str:
@@ -46,9 +32,8 @@ def _failed_loaders(state: State) -> list[str]:
 
 
 def probe(host: Host, state: State) -> Loading:
-    texts = next_boot.configs(host, driver.MODPROBE_DIRECTORIES)
-    files = sorted(texts, key=posixpath.basename)
-    options = tuple(option for file in files for option in options_in(file, texts[file]))
+    given = modprobe.options(modprobe.read(host), *MODULE_NAMES)
+    options = [each for each in given if each.key.startswith("NVreg_") and each.value]
     # The kernel's command line has the last word.
     forced = re.findall(r"\bnvidia\.(NVreg_\w+)=", host.read("/proc/cmdline")) if options else ()
     loaded = fields(host.read("/proc/driver/nvidia/params"))
