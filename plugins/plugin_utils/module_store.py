@@ -14,6 +14,7 @@ from typing import IO, Callable, Iterator
 from ..module_utils.errors import NodeError
 from ..module_utils.module_archive import Archive, DamagedError, Key, name_for
 from ..module_utils.plans import values
+from . import path_trust
 
 VARIABLE = "nvidia_driver_module_cache"
 # After this many builders have left no entry, or this many seconds, a node that waits builds for itself.
@@ -29,16 +30,18 @@ def directory_of(value: object) -> Path | None:
     typed = values.text(value)
     if not typed:
         return None
+    if "://" in typed:  # which may hold a password, and is not shown
+        raise NodeError(f"{VARIABLE} is a URL, but must be the absolute path of a directory on the controller.")
     path = Path(os.path.expanduser(typed))
     if not path.is_absolute() or "\0" in typed:
         raise NodeError(f"{VARIABLE} is {typed!r}, but must be the absolute path of a directory on the controller.")
     there = next(each for each in (path, *path.parents) if os.path.exists(each))
     if not there.is_dir():
         raise NodeError(f"{VARIABLE} is {typed!r}, but {there} is not a directory on the controller.")
-    if there == path and path.stat().st_mode & stat.S_IWOTH:
+    if objection := path_trust.objection(path):
         raise NodeError(
-            f"Every user of the controller may write to {path}, and nodes would load what they put there. "
-            f"Run `chmod o-w` on it, or name another directory in {VARIABLE}."
+            f"Nodes load the code in {path} into their kernels, so only you and root may be able to change it, but "
+            f"{objection}. Delete the entries that you cannot vouch for, or name another directory in {VARIABLE}."
         )
     return path
 
@@ -50,6 +53,10 @@ def _identity(path: Path) -> tuple[str, int, int] | None:
     except OSError:
         return None
     return (path.name, found.st_ino, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+
+def _open_lock(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
 
 
 def _end_turn(lock: IO[bytes]) -> None:
@@ -78,13 +85,15 @@ class Store:
         self._judged: dict[tuple[str, int, int], bool] = {}
 
     def find(self, key: Key) -> Path | None:
-        """A whole entry. A damaged one is named, and stays until a build replaces it."""
+        """A whole entry that nobody else can have written. Any other is named, and stays until a build replaces it."""
         path = self._directory / name_for(key)
         seen = _identity(path)
         if not seen:
             return None
         if seen not in self._judged:
             try:
+                if objection := path_trust.objection(path):
+                    raise PermissionError(objection)
                 with path.open("rb") as file:
                     Archive(file, path.name).verify()
                 self._judged[seen] = True
@@ -102,7 +111,12 @@ class Store:
         return found
 
     def _make_directory(self) -> None:
-        self._directory.mkdir(0o775, parents=True, exist_ok=True)
+        """Whatever the umask, nobody else may write to it. In /tmp, somebody else may have made it first."""
+        for each in (*reversed(self._directory.parents), self._directory):
+            if not each.is_dir():
+                each.mkdir(0o755, exist_ok=True)
+        if objection := path_trust.objection(self._directory):
+            raise PermissionError(objection)
 
     def _has_come(self, key: Key) -> bool:
         """Since we last looked. Its writer has checked it, and checking it under the lock would hold the others up."""
@@ -129,9 +143,8 @@ class Store:
             for key in (each for each in sorted(keys, key=name_for) if not self.find(each)):
                 try:
                     self._make_directory()
-                    lock = locks.enter_context((self._directory / f".{name_for(key)}.lock").open("ab", buffering=0))
-                    with contextlib.suppress(PermissionError):  # only its owner may
-                        os.fchmod(lock.fileno(), 0o664)  # for a cache that a group shares
+                    path = self._directory / f".{name_for(key)}.lock"
+                    lock = locks.enter_context(open(path, "ab", buffering=0, opener=_open_lock))
                     if self._await_turn(key, lock):
                         locks.callback(_end_turn, lock)
                 except OSError as error:

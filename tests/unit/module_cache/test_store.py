@@ -87,11 +87,6 @@ def test_a_cache_that_cannot_be_locked_holds_nobody_up(tmp_path, store, warnings
         assert "cannot be locked" in warnings[0]
 
 
-def test_the_users_of_a_group_can_take_turns(tmp_path, store):
-    with store.turn([KEY]):
-        assert (tmp_path / f".{NAME}.lock").stat().st_mode & 0o777 == 0o664
-
-
 def test_a_damaged_entry_is_named_once_and_replaced(tmp_path, store, warnings):
     (tmp_path / NAME).write_bytes(entry()[:200])
     assert (store.find(KEY), store.find(KEY), store.listed()) == (None, None, [])
@@ -139,7 +134,7 @@ def test_the_directory_as_people_type_it(tmp_path, monkeypatch):
 def test_a_directory_that_will_not_do_is_refused(tmp_path):
     (tmp_path / "file").touch()
     tmp_path.chmod(0o1777)
-    causes = {"cache": "absolute", True: "absolute", f"{tmp_path}/file/a": "not a directory", tmp_path: "chmod o-w"}
+    causes = {"cache": "absolute", True: "absolute", f"{tmp_path}/file/a": "not a directory", tmp_path: "chmod go-w"}
     for value, cause in causes.items():
         with pytest.raises(NodeError, match=cause):
             directory_of(value)
