@@ -35,6 +35,13 @@ def _refuse(name: str, replacement: str) -> NodeError:
     return NodeError(f"{name} belongs to the role nvidia.nvidia_driver and has no such meaning here. {replacement}.")
 
 
+def version_text(name: str, given: object) -> str:
+    """A version as it was typed. YAML reads an unquoted 570.160 as 570.16, and nothing tells the two apart."""
+    if isinstance(given, float):
+        raise NodeError(f"{name} is the number {given}, which may have lost a zero. Put it in quotes.")
+    return values.text(given)
+
+
 def _require_supported(old: dict[str, Any], names: list[str], package_manager: str) -> None:
     for name in names:
         if name in REFUSED and (package_manager == "dnf" or name not in ONLY_WITH_DNF):
@@ -54,8 +61,11 @@ def _require_same_consent(old: dict[str, Any], reboot: bool) -> None:
         raise _refuse("nvidia_driver_skip_reboot", f"Use gpunode_reboot: {str(not skip).lower()}")
 
 
-def _package_version(typed: str) -> dict[str, str]:
+def _package_version(old: dict[str, Any]) -> dict[str, str]:
     """A package's version on Ubuntu, and the name of a module stream on EL."""
+    # Before ansible-core 2.19, the role's template has turned a number into text by now.
+    given = float(old["package_version"]) if old.get("package_version_is_float") else old.get("package_version")
+    typed = version_text("nvidia_driver_package_version", given)
     stream = re.fullmatch(r"([0-9]{3})-(open|dkms)", typed)
     if stream:
         return {"branch": stream.group(1), "module_type": gpus.OPEN if "open" in typed else gpus.PROPRIETARY}
@@ -75,7 +85,7 @@ def _meanings(old: dict[str, Any], package_manager: str, system_id: str) -> dict
     state = values.choice("nvidia_driver_package_state", old.get("package_state") or "present", tuple(states))
     meanings = {
         "package_state": states[state],
-        "package_version": _package_version(values.text(old.get("package_version"))),
+        "package_version": _package_version(old),
         "add_repos": either("add_repos", "manage_repositories", "true", "false"),
     }
     if package_manager == "dnf" and old.get("rhel_branch"):
