@@ -10,7 +10,7 @@ from .catalog import gpus
 from .catalog.engines import DOCKER, PODMAN, RUNTIME
 from .catalog.fabric import COMPONENTS, NVLSM, TITLES
 from .checks import causes
-from .checks.finding import FAIL, PASS, SKIP, WARN, Finding, verdict
+from .checks.finding import FAIL, PASS, SKIP, WARN, Finding, limits, verdict
 from .checks.judge import INCOMPLETE
 from .plans import fabric_start, reboot
 from .plans.engines import choice
@@ -157,13 +157,16 @@ def _headline(finding: Finding) -> str:
     return f"{finding.status.upper()} {finding.id}: {finding.summary}"
 
 
+def _in_full(finding: Finding) -> list[str]:
+    fix = f"     Fix: {finding.fix}".replace("\n", "\n          ").split("\n")
+    return [_headline(finding), *(f"     - {evidence}" for evidence in finding.evidence), *fix]
+
+
 def problems(findings: Sequence[Finding]) -> list[str]:
     """Each cause with its evidence and fix, and a line for each of its effects."""
     found, lines = causes.arranged(findings), []
     for cause in causes.leading(findings):
-        lines.append(_headline(cause))
-        lines += [f"     - {evidence}" for evidence in cause.evidence]
-        lines += f"     Fix: {cause.fix}".replace("\n", "\n          ").split("\n")
+        lines += _in_full(cause)
         lines += [f"     Effect: {_headline(each)}" for each in found if each.caused_by == cause.id]
     return lines
 
@@ -171,6 +174,18 @@ def problems(findings: Sequence[Finding]) -> list[str]:
 def _unexamined(findings: Sequence[Finding]) -> list[str]:
     """A pass must not hide that part of the node went unseen."""
     return [_headline(each) for each in findings if (each.id, each.status) == (INCOMPLETE, SKIP)]
+
+
+def _verdict(findings: Sequence[Finding]) -> str:
+    status, limited = verdict(findings), limits(findings)
+    if not limited or status == FAIL:
+        return status.upper()
+    return f"{status.upper()}, but {limited.summary[0].lower()}{limited.summary[1:].rstrip('.')}"
+
+
+def _limits(findings: Sequence[Finding]) -> list[str]:
+    limited = limits(findings)
+    return _in_full(limited) if limited else []
 
 
 def page(rows: dict[str, str], details: Sequence[str]) -> list[str]:
@@ -182,6 +197,6 @@ def describe(state: State, findings: Sequence[Finding], reasons: Sequence[str] |
     rows = {
         **overview(state),
         "Reboot": f"DUE: {'; '.join(reasons)}" if reasons else UNKNOWN if reasons is None else "not due",
-        "Checks": f"{verdict(findings).upper()} ({tally(findings)})",
+        "Checks": f"{_verdict(findings)} ({tally(findings)})",
     }
-    return page(rows, problems(findings) + _unexamined(findings))
+    return page(rows, problems(findings) + _limits(findings) + _unexamined(findings))

@@ -51,7 +51,7 @@ tags:
   returned: success
   type: dict
 remarks:
-  description: What the image lacks and its author may expect, in lines for people.
+  description: On which machines the image will not work, in lines for people.
   returned: success
   type: list
   elements: str

@@ -94,6 +94,7 @@ COMPAT_IDS = {name for name in IDS if name.startswith("compat.")}  # in probes/t
 BAKE_IDS = {"image.identity", "image.drift"}  # in test_seal.py and test_manifest.py
 BAKE_IDS |= {registry.FAULTS[check].id for check in next_boot.CHECKS}  # in test_gate.py
 BAKE_IDS.add("driver.no_second_module")  # in test_second_type.py
+BAKE_IDS.add("image.limits")  # in test_image_limits.py
 HEALTH_IDS = {registry.FAULTS[check].id for check in health.RUNNING}  # in health/test_findings.py
 HEALTH_IDS |= {"mig.layout_differs", "mig.two_managers"}  # in mig/test_wishes.py
 HEALTH_IDS |= {name for name in IDS if name.startswith("mps.")}  # in mps/test_mps_daemon.py

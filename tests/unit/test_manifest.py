@@ -58,11 +58,6 @@ def listed(tree):
     return [(each.namespace, each.name, each.version, each.qualifiers.get("epoch", "")) for each in urls]
 
 
-@pytest.mark.parametrize(("state", "targets", "said"), [(HEALTHY, [], 1), (HEALTHY, ["1eb8"], 0), (BAKED, [], 0)])
-def test_an_image_for_no_named_gpu_is_said_to_lack_fabric_manager(state, targets, said):
-    assert len(manifest.remarks(manifest.document(state, "now", targets, []))) == said
-
-
 def test_the_manifest_and_its_tags(live):
     described, _, _ = bake(live)
     assert json.loads(live.read(MANIFEST)) == described
@@ -76,6 +71,7 @@ def test_the_manifest_and_its_tags(live):
         "gpunode:system": "debian-13",
         "gpunode:collection": COLLECTION_VERSION,
         "gpunode:target_gpus": "1eb8 2330",
+        "gpunode:limits": "secure_boot gpu_models",
     }
 
 

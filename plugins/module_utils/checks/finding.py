@@ -7,6 +7,7 @@ from typing import Any, Iterable, Sequence
 
 PASS, WARN, FAIL, SKIP = "pass", "warn", "fail", "skip"
 SCHEMA = 1
+LIMITS = "image.limits"
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,16 @@ def verdict(findings: Sequence[Finding]) -> str:
     return next((status for status in (FAIL, WARN) if status in statuses), PASS)
 
 
+def limits(findings: Sequence[Finding]) -> Finding | None:
+    """The finding that names the machines which an image's verdict does not hold for."""
+    return next((each for each in findings if each.id == LIMITS and each.fix), None)
+
+
 def report(findings: Sequence[Finding]) -> dict[str, Any]:
     listed = [{**asdict(finding), "evidence": list(finding.evidence)} for finding in findings]
-    return {"schema": SCHEMA, "status": verdict(findings), "findings": listed}
+    limited = limits(findings)
+    exceptions = {"limits": list(limited.evidence)} if limited else {}
+    return {"schema": SCHEMA, "status": verdict(findings), **exceptions, "findings": listed}
 
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:

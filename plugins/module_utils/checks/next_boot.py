@@ -143,7 +143,7 @@ def signature(state: State, boot: NextBoot) -> Finding:
         return Finding(name, SKIP, UNDESCRIBED)
     evidence = [f"{each.path} has no signature" for each in whole if not each.signing_serial]
     if evidence and not reason:
-        return Finding(name, SKIP, "The modules are unsigned, which will do unless the machine has Secure Boot on.")
+        return Finding(name, SKIP, "The modules are unsigned, so they do not load under Secure Boot.")
     if boot.certificate and not state.platform.record.precompiled:
         signed = (each for each in whole if each.signing_serial)
         strangers = (each for each in signed if not is_signed_with(each.signing_serial, boot.certificate))

@@ -34,3 +34,8 @@ def components(state: State, wishes: dict[str, Any]) -> list[str]:
     if wanted:
         needed.add(MANAGER)
     return [name for name in COMPONENTS if name in needed]
+
+
+def if_offered(wishes: dict[str, Any]) -> list[str]:
+    """What an image for no named GPU gets where its source has it. The unit is skipped on other hardware."""
+    return [MANAGER] if wishes["image"] and not wishes["target_gpus"] and enabled(wishes) is None else []

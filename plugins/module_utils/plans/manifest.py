@@ -7,6 +7,7 @@ from typing import Any, Sequence
 from ..catalog import family, manifest
 from ..catalog.fabric import IMEX, MANAGER
 from ..state.node import State
+from . import image_limits
 
 FABRIC = {"fabric_manager": MANAGER, "imex": IMEX}
 
@@ -39,19 +40,15 @@ def document(state: State, created: str, target_gpus: Sequence[str], kept: Seque
         "system": {"id": platform.id, "version": platform.version, "architecture": platform.architecture},
         "versions": versions(state),
         "target_gpus": list(target_gpus),
+        "limits": {each.id: each.reason for each in image_limits.of(state)},
         "packages": dict(sorted(packages(state).items())),
         "kept": list(kept),
     }
 
 
 def remarks(described: dict[str, Any]) -> list[str]:
-    """The gate cannot miss what nobody asked for."""
-    if described["target_gpus"] or "fabric_manager" in described["versions"]:
-        return []
-    return [
-        "gpunode_target_gpus is empty, so the image has no Fabric Manager: "
-        "CUDA will not start on machines with NVSwitches, such as p4d and p5."
-    ]
+    """Where the image will not work, for the bake's last words."""
+    return list(described["limits"].values())
 
 
 def tags(described: dict[str, Any]) -> dict[str, str]:
@@ -61,5 +58,6 @@ def tags(described: dict[str, Any]) -> dict[str, str]:
         "system": f"{system['id']}-{system['version']}",
         "collection": described["collection"],
         "target_gpus": " ".join(described["target_gpus"]),
+        "limits": " ".join(described["limits"]),
     }
     return {manifest.TAG_PREFIX + name: value[: manifest.MAX_TAG_LENGTH] for name, value in named.items() if value}
