@@ -9,6 +9,8 @@
       gpunode.core.doctor_info:
         driver_root: "{{ gpunode_driver_root | default('', true) }}"
         cuda: "{{ gpunode_doctor_cuda | default(true) }}"
+        # Over a whole fleet, some job is about to start, also where no scheduler shows it.
+        cuda_kernel: "{{ gpunode_doctor_cuda | default(false) }}"
         facts: false
       vars:
         ansible_remote_tmp: /tmp  # without pipelining, ~/.ansible/tmp would stay

@@ -26,9 +26,14 @@ options:
     type: bool
     default: false
   cuda:
-    description: Run a small CUDA kernel on each GPU that is free. V(false) is C(--no-cuda).
+    description: Start CUDA, which takes no memory from a job. V(false) is C(--no-cuda).
     type: bool
     default: true
+  cuda_kernel:
+    description:
+      - Also run a small kernel on each GPU that is free. It takes some hundred MiB from a job that starts meanwhile.
+      - By default that is done only on a node with no scheduler, no container and no work on any GPU.
+    type: bool
   facts:
     description: Return the state as facts too. Over a large fleet, they take much of the controller's memory.
     type: bool
@@ -100,6 +105,7 @@ def main() -> None:
             "driver_root": {"type": "str", "default": ""},
             "image": {"type": "bool", "default": False},
             "cuda": {"type": "bool", "default": True},
+            "cuda_kernel": {"type": "bool"},
             "facts": {"type": "bool", "default": True},
         },
         supports_check_mode=True,

@@ -27,6 +27,7 @@ def test_every_host_is_reported_from_one_execution_that_leaves_nothing(boot, tmp
         done = controller.playbook(DOCTOR, ["n"], "-i", str(tmp_path / "hosts.json"), *arguments, variables=variables)
         return done, json.loads((tmp_path / "new/doctor.json").read_text())
 
+    node.check_output("touch /run/lab/cuda-contexts")
     before = verify.snapshot(node), node.check_output(TRACES)
     done, report = diagnose("--check")
     assert done.rc == 2, done.output
@@ -40,9 +41,12 @@ def test_every_host_is_reported_from_one_execution_that_leaves_nothing(boot, tmp
     assert "/{{ 6 * 7 }}&lt;b&gt;" in (tmp_path / "new/doctor.html").read_text()
     assert node.check_output("journalctl --output=cat | grep -c '^ansible-.*Invoked with\\|^Invoked with'") == "2"
     assert (verify.snapshot(node), node.check_output(TRACES)) == before
+    assert "No CUDA kernel ran" in done.text
+    assert not node.file("/run/lab/cuda-contexts").size
 
-    done, report = diagnose("--limit=n,crashes", gpunode_hosts="n,elsewhere")
+    done, report = diagnose("--limit=n,crashes", gpunode_hosts="n,elsewhere", gpunode_doctor_cuda=True)
     assert (done.rc, [host["name"] for host in report["hosts"]]) == (0, ["n"]), done.output
+    assert node.file("/run/lab/cuda-contexts").size
 
 
 def test_a_pattern_that_matches_no_host_is_no_success():

@@ -36,6 +36,13 @@ def test_each_fault_leads_and_its_fix_clears_it(boot):
     simulated = node.check_output("cut -c 4- /run/lab/kmsg")
     assert node.check_output("dmesg") == simulated
 
+    # Where a scheduler may start a job, a kernel runs only when it is asked for.
+    node.run_expect([0], ": >/run/lab/cuda-contexts && cp /bin/sleep /opt/slurmd")
+    node.run_expect([0], "systemd-run --unit=scheduler --service-type=exec /opt/slurmd 600 && gpunode wait")
+    assert doctor(node)["health.cuda_failed"]["status"] == "skip"
+    assert not node.file("/run/lab/cuda-contexts").size
+    node.run_expect([0], "gpunode doctor --cuda-kernel && test -s /run/lab/cuda-contexts && systemctl stop scheduler")
+
     node.run_expect([0], "rm /run/lab/cuda-contexts")
     as_user = doctor(node, "runuser -u admin -- env CUDA_VISIBLE_DEVICES=")
     assert (as_user["health.xid"]["status"], as_user["health.cuda_failed"]["status"]) == ("skip", "pass")

@@ -183,7 +183,7 @@ def test_a_bad_destination_is_refused_before_the_node_is_touched(node, gpunode, 
 
 def test_metrics_are_written_beside_the_report_and_no_cuda_reaches_the_probe(node, gpunode, monkeypatch):
     asked = []
-    monkeypatch.setattr(examination.health, "probe", lambda host, state, cuda: asked.append(cuda))
+    monkeypatch.setattr(examination.health, "probe", lambda host, state, cuda, kernel: asked.append(cuda))
     node.service(VENDOR, f"ExecStart={DAEMON}")
     code, said = gpunode("doctor", "--no-cuda", "--prometheus", "gpu.prom")
     assert (code, "FAIL persistenced.two_owners" in said, asked) == (2, True, [False])

@@ -25,7 +25,11 @@ def _add_subject(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--root", default="/", metavar="DIR", help="read a mounted image or an unpacked bundle, and run nothing from it"
     )
-    parser.add_argument("--no-cuda", action="store_true", help="run no CUDA kernel on the GPUs")
+    cuda = parser.add_mutually_exclusive_group()
+    cuda.add_argument("--no-cuda", action="store_true", help="do not start CUDA")
+    cuda.add_argument(
+        "--cuda-kernel", action="store_const", const=True, help="run a kernel on each free GPU, even where jobs may start"
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +54,8 @@ def _examined(host: Host, arguments: argparse.Namespace) -> tuple[State, bool]:
         return state, image or arguments.image
     if not host.exists("/etc"):
         raise NodeError(f"{arguments.root} is neither an unpacked bundle nor the root of a system, with etc in it.")
-    return examination.examine(host, image=arguments.image, cuda=not arguments.no_cuda), arguments.image
+    state = examination.examine(host, image=arguments.image, cuda=not arguments.no_cuda, kernel=arguments.cuda_kernel)
+    return state, arguments.image
 
 
 def run_bundle(host_at: Callable[..., Host], arguments: argparse.Namespace) -> int:

@@ -15,6 +15,7 @@ from ..state.gaps import DENIED, FAILED, Gap, Watch
 from ..state.node import State
 from . import dcgm, devices, hardware, machine, next_boot, slurm
 from .health import node as health
+from .health.cuda import hides_processes
 from .setup import node as setup
 
 
@@ -47,14 +48,14 @@ def _without_idle_doubts(state: State) -> State:
     return replace(state, gaps=tuple(gap for gap in state.gaps if gap.fields != (privileges.BOOT_CHOICE,)))
 
 
-def examine(host: Host, driver_root: str | None = None, image: bool = False, cuda: bool = True) -> State:
+def examine(host: Host, driver_root: str | None = None, image: bool = False, cuda: bool = True, kernel: bool | None = None) -> State:
     """The state as the checks compare it, secrets included. Findings, facts and bundles each mask their own."""
     state, running = State(live=host.live), host.live and not image
     try:
         root = hardware.saved_driver_root(host) if driver_root is None else driver_root
     except NodeError as error:
         root, state = "", replace(state, gaps=(Gap(FAILED, str(error)),))
-    if host.exists("/proc/self/status") and not host.exists("/proc/1/status"):
+    if hides_processes(host):
         hidden = Gap(
             DENIED, "/proc hides other users' processes", (*privileges.PROCESSES, "systemd.reload_would_break")
         )
@@ -63,7 +64,7 @@ def examine(host: Host, driver_root: str | None = None, image: bool = False, cud
         **machine.probes(host, root),
         "setup": lambda state: setup.probe(host, state),
         "next_boot": lambda state: next_boot.probe(host, state, running),
-        "health": lambda state: health.probe(host, state, cuda) if running else None,
+        "health": lambda state: health.probe(host, state, cuda, kernel) if running else None,
         "gres": lambda state: slurm.probe(host, state) if running else None,
         "dcgm_metrics": lambda state: dcgm.metrics(host, state) if running else None,
     }

@@ -45,7 +45,7 @@ def parse_outcome(report: str) -> Outcome:
             removes += [name for name, __ in rows]
         elif verb != "Skipping":
             installs.update(rows)
-        removes += re.findall(r"^\s+replacing\s+(\S+)\.\w+ ", table, re.MULTILINE)
+        removes += re.findall(r"^[ \t]+replacing\s+(\S+)\.\w+ ", table, re.MULTILINE)
     return Outcome(installs, tuple(name for name in removes if name not in installs))
 
 

@@ -58,5 +58,5 @@ def computes(state: State) -> Finding:
         return Finding(name, WARN if _jobs_may_run(state, failed[0]) else FAIL, summary, shortened(evidence), fix)
     passed = sum(bool(each.address) for each in run.attempts)
     if not passed:
-        return Finding(name, SKIP, run.not_run or "CUDA starts, but no GPU is free for a kernel.", spared)
+        return Finding(name, SKIP, run.not_run or "CUDA starts, but no GPU is sure to be free for a kernel.", spared)
     return Finding(name, PASS, f"A kernel ran and gave the right result on {passed} GPU(s).", spared)

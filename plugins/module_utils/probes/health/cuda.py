@@ -10,6 +10,7 @@ from ...host import Host, Result
 from ...state.hardware import SmiGpu
 from ...state.health import Attempt, CudaRun
 from ...state.node import State
+from .. import workloads
 from . import cuda_child
 
 DEFAULT_TIMEOUT = 60
@@ -44,6 +45,33 @@ def why_spared(gpu: SmiGpu) -> str:
     return _why_hidden(gpu) or f"only {free} MiB are free" * (free is not None and free < LEAST_FREE_MIB)
 
 
+def hides_processes(host: Host) -> bool:
+    """Whether /proc is mounted so that this user sees only their own."""
+    return host.exists("/proc/self/status") and not host.exists("/proc/1/status")
+
+
+def _why_in_service(host: Host, state: State) -> str:
+    """What shows that a job may start at any moment, and find a free GPU's memory taken by our context."""
+    if any(gpu.condition.compute_processes for gpu in state.smi.gpus):
+        return "another GPU is at work"
+    if hides_processes(host):
+        return "this user cannot see whether a scheduler runs here"
+    found = workloads.probe(host)
+    if found.schedulers:
+        return f"{found.schedulers[0][0]} runs here"
+    return "containers run here" if found.containers else ""
+
+
+def _spared(host: Host, state: State, kernel: bool | None) -> dict[str, str]:
+    """Address -> why that GPU gets no kernel."""
+    spared = {gpu.address: why_spared(gpu) for gpu in state.smi.gpus}
+    if not kernel and not all(spared.values()):
+        sign = _why_in_service(host, state) if kernel is None else "no kernel was asked for"
+        if sign:
+            spared = {address: why or f"a job may start on it, and {sign}" for address, why in spared.items()}
+    return {address: why for address, why in spared.items() if why}
+
+
 def _why_not(state: State) -> str:
     if state.smi.status != "ok":
         return "CUDA was not tried: without nvidia-smi's report, nothing says which GPUs are free."
@@ -72,10 +100,11 @@ def _understood(result: Result, spared: dict[str, str]) -> CudaRun:
     return CudaRun("", attempts, spared) if attempts else CudaRun(f"The CUDA check could not run: {result.complaint}")
 
 
-def probe(host: Host, state: State, timeout: float = DEFAULT_TIMEOUT) -> CudaRun:
+def probe(host: Host, state: State, timeout: float = DEFAULT_TIMEOUT, kernel: bool | None = None) -> CudaRun:
+    """Starts CUDA and, with `kernel`, runs one on each free GPU. None does that only on a node that is out of service."""
     if _why_not(state):
         return CudaRun(_why_not(state))
-    spared = {gpu.address: why_spared(gpu) for gpu in state.smi.gpus if why_spared(gpu)}
+    spared = _spared(host, state, kernel)
     visible = [gpu for gpu in state.smi.gpus if gpu.uuid and not _why_hidden(gpu)]
     if not visible:
         return CudaRun("No GPU is open to the CUDA check.", spared=spared)

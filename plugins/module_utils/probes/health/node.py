@@ -27,11 +27,11 @@ def hardware(host: Host, state: State) -> Health:
     )
 
 
-def probe(host: Host, state: State, cuda: bool = True) -> Health:
+def probe(host: Host, state: State, cuda: bool = True, kernel: bool | None = None) -> Health:
     found = hardware(host, state)
     # The module loads only for a GPU, so one was there.
     if not state.own_gpus and not least_gpus(found.machine_type) and "nvidia" not in state.driver.loaded_modules:
         return found
-    tried = cuda_check.probe(host, state) if cuda else CudaRun("The CUDA check was switched off.")
+    tried = cuda_check.probe(host, state, kernel=kernel) if cuda else CudaRun("The CUDA check was switched off.")
     # The log comes last, to have what nvidia-smi and CUDA made the driver say.
     return replace(found, cuda=tried, sharing=sharing.probe(host, state), log=kernel_log.probe(host))
