@@ -13,7 +13,9 @@ from .plans import values
 from .probes import examination
 
 
-def diagnose(host: Host, driver_root: str, image: bool, cuda: bool = True, facts: bool = True, cuda_kernel: bool | None = None) -> dict[str, Any]:
+def diagnose(
+    host: Host, driver_root: str, image: bool, cuda: bool = True, facts: bool = True, cuda_kernel: bool | None = None
+) -> dict[str, Any]:
     state = examination.examine(host, values.driver_root(driver_root) or None, image, cuda, cuda_kernel)
     findings = doctor.diagnose(state, image)
     reasons = summary.reboot_reasons(state, image)

@@ -60,6 +60,6 @@ def test_a_syntax_check_needs_no_inventory(play):
     assert play("--syntax-check")[0] == 0
 
 
-@pytest.mark.parametrize("name", ["doctor"])
+@pytest.mark.parametrize("name", ["bake", "doctor", "provision", "upgrade"])
 def test_each_playbook_starts_with_that_pattern(name):
     assert yaml.safe_load((CHECKOUT / f"playbooks/{name}.yml").read_text())[0]["hosts"] == HOSTS

@@ -28,7 +28,10 @@ def _add_subject(parser: argparse.ArgumentParser) -> None:
     cuda = parser.add_mutually_exclusive_group()
     cuda.add_argument("--no-cuda", action="store_true", help="do not start CUDA")
     cuda.add_argument(
-        "--cuda-kernel", action="store_const", const=True, help="run a kernel on each free GPU, even where jobs may start"
+        "--cuda-kernel",
+        action="store_const",
+        const=True,
+        help="run a kernel on each free GPU, even where jobs may start",
     )
 
 

@@ -48,7 +48,9 @@ def _without_idle_doubts(state: State) -> State:
     return replace(state, gaps=tuple(gap for gap in state.gaps if gap.fields != (privileges.BOOT_CHOICE,)))
 
 
-def examine(host: Host, driver_root: str | None = None, image: bool = False, cuda: bool = True, kernel: bool | None = None) -> State:
+def examine(
+    host: Host, driver_root: str | None = None, image: bool = False, cuda: bool = True, kernel: bool | None = None
+) -> State:
     """The state as the checks compare it, secrets included. Findings, facts and bundles each mask their own."""
     state, running = State(live=host.live), host.live and not image
     try:

@@ -57,7 +57,7 @@ def examined(tree, second=(), log=(), cuda=None, **changes):
     tree.answer("dmesg", log if isinstance(log, Result) else BOOT + stamped(LOADING, *log))
     fine = ", ".join(f'{{"address": "{each}", "outcome": "ok"}}' for each in ("", FIRST, SECOND))
     tree.answer("GPUNODE_CUDA_CHECK", cuda or f"[{fine}]\n")
-    return replace(state, health=health.probe(tree, state))
+    return replace(state, health=health.probe(tree, state, kernel=True))
 
 
 def findings(state):

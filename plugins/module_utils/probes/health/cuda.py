@@ -101,7 +101,7 @@ def _understood(result: Result, spared: dict[str, str]) -> CudaRun:
 
 
 def probe(host: Host, state: State, timeout: float = DEFAULT_TIMEOUT, kernel: bool | None = None) -> CudaRun:
-    """Starts CUDA and, with `kernel`, runs one on each free GPU. None does that only on a node that is out of service."""
+    """Starts CUDA and, with `kernel`, runs one on each free GPU. None does so only on a node out of service."""
     if _why_not(state):
         return CudaRun(_why_not(state))
     spared = _spared(host, state, kernel)
