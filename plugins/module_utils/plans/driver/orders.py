@@ -36,6 +36,13 @@ def _never_built(state: State) -> bool:
     return not record.complete and state.driver.library_version == record.version and not built
 
 
+def _first_with(spare: Sequence[Want], recipes: Sequence[Recipe]) -> tuple[Recipe, ...]:
+    """Each recipe with packages that it can do without, and then as it is."""
+    if not spare:
+        return tuple(recipes)
+    return tuple(each for plain in recipes for each in (replace(plain, wants=(*plain.wants, *spare)), plain))
+
+
 class Request:
     """One node and its variables."""
 
@@ -50,6 +57,7 @@ class Request:
         # What is there already moves along with the driver, also on a machine that has no use for it today.
         carried = state.fabric.installed if fabric_needs.enabled(variables) is not False else {}
         self.fabric = list(dict.fromkeys((*self.needed_fabric, *carried)))
+        self.spare_fabric = [name for name in fabric_needs.if_offered(variables) if name not in self.fabric]
         self.signing = kernel.signing(state, self.wishes, self.image)
         resolver.require_recent(self.device_ids, self.wishes.version)
 
@@ -82,8 +90,10 @@ class Request:
         source, wishes = self.system.sources[choice.source], self.wishes
         names, at = packages.row_for(source.names, choice.branch), (choice.branch, choice.module_type)
         beside = self._fabric_wants(source, choice.branch, self.fabric)
+        spare = self._fabric_wants(source, choice.branch, self.spare_fabric)
         if wishes.packages:
-            return (Recipe((*self._wants(Names(wishes.packages), *at), *beside, *self._kernel_wants(build=True))),)
+            named = Recipe((*self._wants(Names(wishes.packages), *at), *beside, *self._kernel_wants(build=True)))
+            return _first_with(spare, [named])
         beside += self._wants(names.compute, *at) + (self._wants(names.graphics, *at) if wishes.graphics else [])
         ways = {True: names.precompiled, False: {} if only_precompiled else names.dkms}
         if wishes.precompiled is False and names.dkms:
@@ -93,7 +103,8 @@ class Request:
             for ready, by_type in ways.items()
             if choice.module_type in by_type
         )
-        return tuple(sorted(recipes, key=lambda each: was_precompiled not in (None, each.precompiled)))
+        best_first = sorted(recipes, key=lambda each: was_precompiled not in (None, each.precompiled))
+        return _first_with(spare, best_first)
 
     def _order(self, choice: Choice) -> Order:
         wishes = self.wishes

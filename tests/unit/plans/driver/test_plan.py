@@ -257,7 +257,7 @@ def test_the_kernel_that_will_boot_must_be_served_and_the_running_one_may(image,
 )
 def test_secure_boot_without_a_key_takes_signed_modules(enrolled, given, expected):
     found = order(changed(bare(), kernels={"signatures_enforced": True, "enrolled_key": enrolled}), **given)
-    assert (found.source, [each.precompiled for each in found.recipes]) == (expected, [expected == "distro"])
+    assert (found.source, {each.precompiled for each in found.recipes}) == (expected, {expected == "distro"})
 
 
 @pytest.mark.parametrize(
