@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import Callable, Sequence
 
 from ..catalog.gpus import OPEN
@@ -24,7 +25,8 @@ UNREAD_BLOCKS = (
 
 def _rebuild(state: State) -> str:
     """The command that makes the initramfs anew."""
-    return f"{'dracut --force --kver' if uses_dnf(state) else 'update-initramfs -c -k'} {state.kernels.boot}"
+    command = "dracut --force --kver" if uses_dnf(state) else "update-initramfs -c -k"
+    return f"{command} {shlex.quote(state.kernels.boot)}"
 
 
 def _listed(boot: NextBoot, *keys: str) -> set[str]:
@@ -81,7 +83,7 @@ def dkms_build(state: State, boot: NextBoot) -> Finding:
         boot.dkms_error or f"{release} has {'its' if state.kernels.get(release).headers else 'no'} headers",
         *(f"{path}: {free} MiB free" for path, free in state.platform.free_mib.items()),
     ]
-    fix = f"Mend that, then run `dkms autoinstall -k {release}`."
+    fix = f"Mend that, then run `dkms autoinstall -k {shlex.quote(release)}`."
     return Finding(
         name, FAIL, f"The driver's packages are installed, but DKMS built nothing for {release}.", evidence, fix
     )
