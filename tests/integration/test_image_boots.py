@@ -19,6 +19,7 @@ VENDORS = {
 def bake(names, **variables):
     done = controller.playbook("gpunode.core.bake", names, variables=variables)
     assert done.rc == 0, done.output
+    return done
 
 
 def builds(node):
@@ -28,7 +29,8 @@ def builds(node):
 
 def boots_on(name, profile, module_type="", owner=verify.STOCK, drifted=False):
     node = verify.connect(name)
-    node.run_expect([0], f"echo {profile} >/var/lib/lab/profile")
+    # The container stands for another machine, which has no record of the former GPUs.
+    node.run_expect([0], f"echo {profile} >/var/lib/lab/profile && rm -f /var/lib/gpunode/gpus.json")
     nodes.reboot(name)
     assert node.run(f"systemctl is-active {READY}").stdout.strip() == ("inactive" if profile == "none" else "active")
     if profile == "none":
@@ -60,7 +62,8 @@ def test_one_ubuntu_image_from_a_chroot_serves_every_machine(boot):
     # A softdep, as NVIDIA's packages have one, cancels modprobe's `install` rules.
     node.run_expect([0], f"{new_key} && echo 'softdep nvidia post: nvidia-uvm' >/etc/modprobe.d/nvidia.conf")
     wishes = {**SIGNED, "nvidia_modules_options": {"NVreg_RegistryDwords": "RmFirst=1;RmSecond=2"}}
-    bake(["n"], gpunode_target_gpus=["V100", "T4", "p4d", "B200"], **wishes, **chroots.enter("n"))
+    targets = ["V100", "T4", "p4d", "B200"]
+    bake(["n"], gpunode_target_gpus=targets, image_seal_keep=["signing_keys"], **wishes, **chroots.enter("n"))
     assert builds(node) == [f"initramfs {first}", f"module {first}", f"module {first}"]  # one of each type
     assert verify.daemons(node) == {}
 
@@ -108,12 +111,22 @@ def test_a_dnf_image_from_a_chroot_has_both_types_until_one_is_asked_for(boot):
     assert node.check_output("find /usr/src /usr/lib/modules /var/lib/dkms /etc/kernel -name '*gpunode*'") == ""
 
 
+def test_a_bake_for_no_named_gpu_serves_nvswitches_and_says_where_it_does_not_work(boot):
+    node = boot("n", image="ubuntu2404", profile="none")
+    done = bake(["n"], **chroots.enter("n"))
+    assert "PASS, but not for machines with NVLink 5 switches, Secure Boot or some GPU models" in done.text
+    manifest = json.loads(node.check_output("cat /etc/gpunode/manifest.json"))
+    assert list(manifest["limits"]) == ["nvlink5", "secure_boot", "gpu_models"]
+    for profile in ("t4", "8xh100"):
+        boots_on("n", profile, "open")
+
+
 def test_vendors_bases_keep_their_driver_and_their_units(boot):
     hosts = {name: boot(name, *shapes.split(), profile="none") for name, (shapes, *_) in VENDORS.items()}
     theirs = "find /usr/lib/modules /var/lib/dkms-archive /usr/*/*/libcuda* /usr/bin /etc/systemd/system/*.service"
     theirs += " -type f ! -name 'gpunode-*' -printf '%p %T@\\n' 2>/dev/null | sort | cksum"
     before = {name: host.check_output(theirs) for name, host in hosts.items()}
-    bake(hosts, gpunode_target_gpus=["T4", "A100"])
+    bake(hosts, gpunode_mode="image", gpunode_target_gpus=["T4", "A100"])
     for name, (_, profile, owner, units) in VENDORS.items():
         assert hosts[name].check_output(theirs) == before[name]
         boots_on(name, "none")

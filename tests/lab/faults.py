@@ -89,7 +89,9 @@ class Node:
         return [each for each in self.log() if each["killed"]]
 
     def files(self):
-        return json.loads(self.shell(f"{INTERPRETER} changes"))
+        found = json.loads(self.shell(f"{INTERPRETER} changes"))
+        # The record of the GPUs holds a mark of the machine.
+        return {path: "written" if path == "/var/lib/gpunode/gpus.json" else now for path, now in found.items()}
 
     def outcome(self):
         """All that two nodes must have in common. A killed run may leave a second backup of the same content."""

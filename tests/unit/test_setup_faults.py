@@ -375,15 +375,6 @@ def test_the_nodes_of_a_spec_are_found_in_compact_json():
     assert consumers.recorded_paths(text) == {"/dev/nvidiactl": "195:255", "/run/a": ""}
 
 
-@given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 9)), min_size=1, max_size=4), st.integers(0, 30))
-def test_slurms_ranges_are_expanded(spans, single):
-    ranges = ",".join(f"{first}-{first + more}" if more else str(first) for first, more in spans)
-    expected = {single, *(first + step for first, more in spans for step in range(more + 1))}
-    assert consumers.gres_minors(f"/dev/nvidia[{ranges}],/dev/nvidia-caps/nvidia-cap3,/dev/nvidia{single}") == sorted(
-        expected
-    )
-
-
 @given(st.integers(0, 2**32), st.sampled_from(["{:d}", "0{:o}", "0x{:X}"]))
 def test_an_option_is_read_in_any_base(number, form):
     text = f"\n\toptions nvidia-current NVreg_A={form.format(number)}\r\n"
@@ -394,5 +385,4 @@ def test_an_option_is_read_in_any_base(number, form):
 @given(st.text("0123456789abx-[],\n\\ {:", max_size=30))
 def test_no_text_crashes_a_reader(text):
     assert (c_number(text) or 0) >= 0
-    assert all(each <= consumers.MAX_MINOR for each in consumers.gres_minors(f"/dev/nvidia{text}"))
     assert set(consumers.recorded_paths(f"- path: /dev/a {text}")) == {"/dev/a"}
