@@ -12,6 +12,7 @@ from ..host import Host
 from ..state.node import State
 from ..state.slurm import CpuGroup, Gres, GresFile, Topology
 from . import pci
+from .slurm_conf import joined_lines
 from .text import mounts
 
 SYSTEM = "/sys/devices/system"
@@ -52,8 +53,7 @@ def _with_included(host: Host, path: str) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {path: []}
     while pending:
         file = pending.pop()
-        text = re.sub(r"#.*", "", host.read(file, slurm.MAX_SIZE))
-        for line in re.sub(r"\\[ \t\r]*\n", " ", text).splitlines():
+        for __, line in joined_lines(host.read(file, slurm.MAX_SIZE)):
             included = re.match(r"(?i)\s*include\s+(\S+)", line)
             other = posixpath.join(posixpath.dirname(path), included[1]) if included else path
             if other not in found and len(found) <= MAX_INCLUDED:

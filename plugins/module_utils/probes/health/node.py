@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ...catalog.census import PRODUCT_NAME
 from ...catalog.machines import least_gpus
 from ...host import Host
 from ...state.health import CudaRun, Health
@@ -11,8 +12,6 @@ from ...state.node import State
 from .. import pci
 from . import cuda as cuda_check
 from . import kernel_log, sharing
-
-PRODUCT_NAME = "/sys/class/dmi/id/product_name"
 
 
 def hardware(host: Host, state: State) -> Health:
