@@ -122,9 +122,11 @@ def quoted(value: object) -> str:
 
 @lru_cache(None)
 def _fingerprinted(part: str) -> str:
+    """A part of a repository's path, with a hash in place of a token."""
     if not _is_token(part):
-        return scrubbed(part) if not MASKED.fullmatch(part) else part
-    return f"{MASK}[{hashlib.pbkdf2_hmac('sha256', part.encode(), b'gpunode.core', 20000, 4).hex()}]"
+        return part if MASKED.fullmatch(part) else scrubbed(part)
+    digest = hashlib.pbkdf2_hmac("sha256", part.encode(), b"gpunode.core repository", 20_000)
+    return f"{MASK}[{digest.hex()[:8]}]"
 
 
 def address(url: str) -> str:

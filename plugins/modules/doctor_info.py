@@ -56,6 +56,11 @@ status:
   description: The worst status of any finding, one of V(pass), V(warn) and V(fail).
   returned: success
   type: str
+limits:
+  description: On which machines an image will not work, although O(image) may pass. One sentence for each kind.
+  returned: for an image that has any
+  type: list
+  elements: str
 findings:
   description:
     - Every finding, with C(id), C(status), C(summary), C(evidence), C(fix) and C(caused_by). Causes come first.

@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import asdict
+from types import SimpleNamespace
 
 import pytest
 
-from plugins.module_utils import bundle, diagnosis
+from plugins.module_utils import ansible_front, bundle
 from plugins.module_utils.catalog import driver_files, slurm
+from plugins.module_utils.checks import doctor
 from plugins.module_utils.cli import query
 from plugins.module_utils.facts import as_facts
 from plugins.module_utils.host import Result
@@ -14,6 +16,7 @@ from plugins.module_utils.plans.gres.wish import Wish
 from plugins.module_utils.probes import examination
 from plugins.module_utils.state.parts import Part
 from plugins.module_utils.state.system import AptSource
+from plugins.modules import gpu_facts
 from plugins.plugin_utils import facts
 from tests.unit import driver_builders
 from tests.unit.builders import DAEMON, HEALTHY, VENDOR, changed, owner
@@ -26,7 +29,7 @@ def record(node):
 
 
 def finding(state, name):
-    return next(each for each in diagnosis.doctor.diagnose(state) if each.id == name)
+    return next(each for each in doctor.diagnose(state) if each.id == name)
 
 
 def from_bundle(node):
@@ -50,6 +53,16 @@ def test_no_answer_holds_a_secret(planted, module):
     answer = json.dumps(query.ANSWERS[module](planted, driver_root="", **({"image": False} if "doc" in module else {})))
     assert SECRET not in answer
     assert [each for each in ("b.example", "failed to load TOML", "--token=") if each not in answer] == []
+
+
+def test_the_module_gives_the_facts_that_the_command_does(planted, monkeypatch):
+    said = {}
+    module = SimpleNamespace(params={"driver_root": None, "smi_timeout": 30}, exit_json=said.update)
+    monkeypatch.setattr(gpu_facts, "AnsibleModule", lambda **spec: module)
+    monkeypatch.setattr(ansible_front, "Host", lambda: planted)
+    gpu_facts.main()
+    assert said["ansible_facts"]["gpunode"].items() <= query.gpu_facts(planted)["ansible_facts"]["gpunode"].items()
+    assert SECRET not in json.dumps(said)
 
 
 def test_what_plans_write_back_is_not_masked():
