@@ -63,9 +63,13 @@ class Run:
         return sum(map(int, re.findall(r" changed=(\d+) +unreachable=", self.output)))
 
 
-def playbook(name, nodes, *arguments, variables=None, env=None, show=False):
-    hosts = ("-i", ",".join(nodes) + ",", "-i", str(INVENTORY))
-    argv = ["ansible-playbook", name, *hosts, "-e", json.dumps(variables or {}), *arguments]
+def playbook(name, nodes, *arguments, **options):
+    return run_playbook(name, "-i", ",".join(nodes) + ",", "-i", str(INVENTORY), *arguments, **options)
+
+
+def run_playbook(name, *arguments, variables=None, env=None, show=False):
+    """With no inventory but what the arguments name."""
+    argv = ["ansible-playbook", name, "-e", json.dumps(variables or {}), *arguments]
     with tempfile.TemporaryDirectory() as outside:
         child = subprocess.Popen(
             argv,
