@@ -2,20 +2,10 @@
 - name: Plan the driver
   ansible.builtin.import_role: {name: gpunode.core.nvidia_driver, tasks_from: plan}
 
-- name: Load nvidia_modules
-  ansible.builtin.import_role: {name: gpunode.core.nvidia_modules, tasks_from: variables}
-- name: Load nvidia_persistenced
-  ansible.builtin.import_role: {name: gpunode.core.nvidia_persistenced, tasks_from: variables}
-- name: Load nvidia_fabric
-  ansible.builtin.import_role: {name: gpunode.core.nvidia_fabric, tasks_from: variables}
-- name: Load gpunode_boot
-  ansible.builtin.import_role: {name: gpunode.core.gpunode_boot, tasks_from: variables}
 - name: Load nvidia_container_toolkit
   ansible.builtin.import_role: {name: gpunode.core.nvidia_container_toolkit, tasks_from: variables}
 - name: Load nvidia_mig
   ansible.builtin.import_role: {name: gpunode.core.nvidia_mig, tasks_from: variables}
-- name: Load nvidia_settings
-  ansible.builtin.import_role: {name: gpunode.core.nvidia_settings, tasks_from: variables}
 - name: Load nvidia_mps
   ansible.builtin.import_role: {name: gpunode.core.nvidia_mps, tasks_from: variables}
 - name: Load slurm_gres
@@ -23,18 +13,15 @@
 - name: Load nvidia_dcgm
   ansible.builtin.import_role: {name: gpunode.core.nvidia_dcgm, tasks_from: variables}
 
+# Ansible quotes the lines above a task that fails.
+# The message names the variable that is at fault.
 - name: Plan the other roles, and see what is due
   gpunode.core.node_survey:
     node: "{{ __gpunode_common_plan }}"
     driver: "{{ __nvidia_driver_plan }}"
     wishes:
-      modules: "{{ __nvidia_modules_variables }}"
-      persistenced: "{{ __nvidia_persistenced_variables }}"
-      fabric: "{{ __nvidia_fabric_variables }}"
-      boot: "{{ __gpunode_boot_variables }}"
       toolkit: "{{ __nvidia_container_toolkit_variables }}"
       mig: "{{ __nvidia_mig_variables }}"
-      settings: "{{ __nvidia_settings_variables }}"
       mps: "{{ __nvidia_mps_variables }}"
       gres: "{{ __slurm_gres_variables }}"
       dcgm: "{{ __nvidia_dcgm_variables }}"

@@ -7,8 +7,9 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import NodeError
-from ..plugin_utils import facts
+from ..module_utils.redact import scrubbed
 from ..plugin_utils.concerns import PLANS
+from ..plugin_utils.planning import Planner
 
 
 class ActionModule(ActionBase):
@@ -19,12 +20,12 @@ class ActionModule(ActionBase):
         __, given = self.validate_argument_spec(
             {
                 "concern": {"type": "str", "choices": list(PLANS), "required": True},
-                "wishes": {"type": "dict", "required": True},
+                "wishes": {"type": "dict", "default": {}},
                 "shared": {"type": "dict", "default": {}},
             }
         )
-        state = facts.restore(task_vars["ansible_facts"]["gpunode"])
+        planner = Planner(task_vars, self._templar.template)
         try:
-            return {"changed": False, **PLANS[given["concern"]](state, {**given["shared"], **given["wishes"]})}
+            return {"changed": False, **planner.plan(given["concern"], {**given["shared"], **given["wishes"]})}
         except NodeError as error:
-            return {"failed": True, "msg": str(error)}
+            return {"failed": True, "msg": scrubbed(str(error))}

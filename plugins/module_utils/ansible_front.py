@@ -10,6 +10,7 @@ from typing import Any, Callable
 from . import lock, zipped
 from .errors import NodeError
 from .host import Host
+from .redact import scrubbed
 
 zipped.compile_once()  # which is why modules import this file first
 
@@ -28,10 +29,10 @@ def answer(module: Any, work: Callable[[Host], dict[str, Any]], reads_only: bool
             result = work(host)
         module.exit_json(**result)
     except NodeError as error:
-        module.fail_json(msg=str(error))
+        module.fail_json(msg=scrubbed(str(error)))
     except OSError as error:
         hint = " Run with become: true." if isinstance(error, PermissionError) else ""
-        module.fail_json(msg=f"{error}.{hint}")
+        module.fail_json(msg=scrubbed(f"{error}.{hint}"))
 
 
 def diff(path: str, before: str, after: str) -> dict[str, str]:

@@ -49,7 +49,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.ansible_front import answer
 from ..module_utils.facts import as_facts
 from ..module_utils.plans import values
-from ..module_utils.probes import machine
+from ..module_utils.probes import kept, machine
 
 
 def main() -> None:
@@ -61,7 +61,12 @@ def main() -> None:
     answer(
         module,
         lambda host: {
-            "ansible_facts": {"gpunode": as_facts(machine.everything(host, values.optional_driver_root(root), timeout))}
+            "ansible_facts": {
+                "gpunode": {
+                    **as_facts(machine.everything(host, values.optional_driver_root(root), timeout)),
+                    "kept": kept.probe(host),
+                }
+            }
         },
         reads_only=True,
     )

@@ -21,9 +21,9 @@ options:
     choices: [node, driver, fabric_packages, modules, persistenced, fabric, boot, toolkit, seal]
     required: true
   wishes:
-    description: The role's variables.
+    description: The role's variables, apart from those that a node keeps between runs, which are read from the play.
     type: dict
-    required: true
+    default: {}
   shared:
     description: The shared variables, as the plan for V(node) cleaned them.
     type: dict
@@ -34,10 +34,7 @@ EXAMPLES = r"""
 - name: Plan the module options
   gpunode.core.node_plan:
     concern: modules
-    wishes:
-      nvidia_modules_options: {}
-      nvidia_modules_uvm_options: {}
-      nvidia_modules_peermem: false
+    shared: "{{ node_plan.shared }}"
 """
 
 RETURN = r"""

@@ -24,7 +24,7 @@ options:
     type: dict
     required: true
   wishes:
-    description: For each of the other concerns, its role's variables.
+    description: By concern, what M(gpunode.core.node_plan) takes as its wishes.
     type: dict
     required: true
 """

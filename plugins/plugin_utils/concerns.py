@@ -1,4 +1,4 @@
-"""The plan for each concern of `node_plan` and `node_survey`."""
+"""The plan and the role for each concern of `node_plan` and `node_survey`."""
 
 from __future__ import annotations
 
@@ -26,4 +26,20 @@ PLANS = {
     "gres": gres.plan,
     "dcgm": dcgm.plan,
     "seal": seal.plan,
+}
+ROLE_OF = {
+    "node": "gpunode_common",
+    "driver": "nvidia_driver",
+    "fabric_packages": "nvidia_driver",
+    "modules": "nvidia_modules",
+    "persistenced": "nvidia_persistenced",
+    "fabric": "nvidia_fabric",
+    "boot": "gpunode_boot",
+    "toolkit": "nvidia_container_toolkit",
+    "settings": "nvidia_settings",
+    "mig": "nvidia_mig",
+    "mps": "nvidia_mps",
+    "gres": "slurm_gres",
+    "dcgm": "nvidia_dcgm",
+    "seal": "image_seal",
 }

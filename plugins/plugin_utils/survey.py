@@ -7,21 +7,10 @@ from typing import Any, Callable, Dict
 from . import rendering
 
 Plan = Dict[str, Any]
-# Each concern's role. Those that only write files come first, in the order of writing.
-WRITERS = {
-    "modules": "nvidia_modules",
-    "persistenced": "nvidia_persistenced",
-    "fabric": "nvidia_fabric",
-    "boot": "gpunode_boot",
-}
-PARTS = {
-    "mig": "nvidia_mig",
-    "settings": "nvidia_settings",
-    "mps": "nvidia_mps",
-    "gres": "slurm_gres",
-    "dcgm": "nvidia_dcgm",
-}
-ROLES = {**WRITERS, "toolkit": "nvidia_container_toolkit", **PARTS}
+# The concerns that only write files, in the order of writing.
+WRITERS = ("modules", "persistenced", "fabric", "boot")
+PARTS = ("mig", "settings", "mps", "gres", "dcgm")
+CONCERNS = (*WRITERS, "toolkit", *PARTS)
 
 
 def survey(plan: Callable[[str], Plan], node: Plan, driver: Plan, in_place: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +27,7 @@ def survey(plan: Callable[[str], Plan], node: Plan, driver: Plan, in_place: dict
 
     due = {
         "driver": packages,
-        "files": packages or differ(node, *(plans[each] for each in WRITERS)),
+        "files": packages or differ(node, driver, toolkit, *(plans[each] for each in WRITERS)),
         "toolkit": packages or bool(toolkit["install"] or toolkit["options"]) or differ(toolkit["cdi"]),
         "parts": parts,
     }

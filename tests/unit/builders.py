@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-import yaml
-
 from plugins.module_utils.catalog import layout
 from plugins.module_utils.host import Host, Result
 from plugins.module_utils.state.driver import Driver, Kernel, Kernels, ModuleFile
@@ -15,6 +13,7 @@ from plugins.module_utils.state.hardware import DeviceNode, PciDevice, Smi, SmiG
 from plugins.module_utils.state.node import State
 from plugins.module_utils.state.services import Daemon, Docker, Owner, Persistenced, Systemd, Toolkit
 from plugins.module_utils.state.system import Platform
+from plugins.plugin_utils import planning
 from plugins.plugin_utils.rendering import JINJA
 
 CHECKOUT = Path(__file__).parents[2]
@@ -182,11 +181,7 @@ SHARED = {
     "target_gpus": [],
     "consumers": ["docker.service"],
 }
-DEFAULTS = {
-    name: value
-    for file in CHECKOUT.glob("roles/*/defaults/main.yml")
-    for name, value in yaml.safe_load(file.read_text()).items()
-}
+DEFAULTS = {name: value for role in CHECKOUT.glob("roles/*") for name, value in planning.defaults(role.name).items()}
 
 
 def wishes(prefix="", **given):

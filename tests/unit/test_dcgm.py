@@ -27,13 +27,11 @@ CUDA12, CUDA13 = f"{STEM}-cuda12", f"{STEM}-cuda13"
 NODE = changed(HEALTHY, driver={"library_version": "580.126.09"}, platform={"architecture": "x86_64"})
 OFFERS = [Offer(name, version, "") for name in (CORE, CUDA12, CUDA13) for version in (OLD, NEW)]
 OFFERS += [Offer(CORE, "1:4.10.0-1", ""), Offer(EXPORTER, "4.8.2-1", "")]
-UNSET = dict.fromkeys(("manage_repository", "repository_url", "key_fingerprint"), "")
 
 
 def planned(state=NODE, driver=(), **given):
-    return plan.plan(
-        state, {**wishes("nvidia_dcgm_", **{"proprietary": False, **given}), "driver": {**UNSET, **dict(driver)}}
-    )
+    of_the_driver = {f"nvidia_driver_{name}": value for name, value in dict(driver).items()}
+    return plan.plan(state, {**wishes("nvidia_dcgm_", **{"proprietary": False, **given}), **of_the_driver})
 
 
 def having(*names, version=OLD, ours=True, **found):
@@ -112,7 +110,7 @@ def test_the_drivers_repository_is_used_where_it_is_there():
     assert "URIs: https://mirror/cuda/debian13/x86_64/" in packages.repositories(NODE, asked).files[dcgm.APT_REPOSITORY]
     listed = changed(NODE, apt_sources=(AptSource("gpunode-cuda.sources", "https://mirror/cuda/debian13/x86_64", "/"),))
     assert packages.repositories(listed, asked).files == {dcgm.APT_REPOSITORY: ""}
-    assert not packages.repositories(NODE, want(driver={"manage_repository": False})).files
+    assert not packages.repositories(NODE, want(driver={"manage_repositories": False})).files
 
 
 def test_no_work_unless_asked_or_once_it_is_done():

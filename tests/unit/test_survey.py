@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +17,7 @@ from plugins.plugin_utils import command, installed, rendering, survey
 from plugins.plugin_utils.concerns import PLANS
 from tests.unit.builders import CHECKOUT, ETC, HEALTHY, STOCK, changed, daemons, owner, wishes
 
-NO_DRIVER_WORK = {"source": "nvidia", "absent": False, "work": ""}
+NO_DRIVER_WORK = {"source": "nvidia", "absent": False, "work": "", "files": []}
 READY = f"{ETC}/gpunode-ready.service"
 LINK = f"{ETC}/multi-user.target.wants/gpunode-ready.target"
 UNWANTED = f"{ETC}/gpunode-module-type.service"
@@ -26,7 +26,7 @@ WITHOUT_ENGINES = changed(HEALTHY, engines=())
 
 def surveyed(host, driver=NO_DRIVER_WORK, activated=True, **variables):
     def plan(concern):
-        return PLANS[concern](WITHOUT_ENGINES, wishes(**variables, driver=defaultdict(str)))
+        return {"files": [], **PLANS[concern](WITHOUT_ENGINES, wishes(**variables))}
 
     return survey.survey(plan, plan("node"), driver, {"files": own_files.probe(host), "activated": activated})
 

@@ -17,11 +17,11 @@ def gpu_facts(host: Host, driver_root: str | None = None) -> dict[str, Any]:
     from ..actions import activate
     from ..facts import as_facts
     from ..plans import values
-    from ..probes import machine, own_files
+    from ..probes import kept, machine, own_files
 
     state = machine.everything(host, values.optional_driver_root(driver_root))
     in_place = {"files": own_files.probe(host), "activated": activate.is_needless(host, state)}
-    return {"ansible_facts": {"gpunode": {**as_facts(state), "in_place": in_place}}}
+    return {"ansible_facts": {"gpunode": {**as_facts(state), "kept": kept.probe(host), "in_place": in_place}}}
 
 
 def doctor_info(host: Host, **arguments: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ..catalog import boot_steps, layout, platforms
@@ -43,7 +44,9 @@ def skip_reason(state: State) -> str:
 def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     image = values.choice("gpunode_mode", wishes["gpunode_mode"], ("live", "image")) == "image"
     root = values.driver_root(wishes["gpunode_driver_root"])
-    values.matching("gpunode_proxy", wishes.get("gpunode_proxy"), r"(\w+://\S+)?", "a URL such as http://proxy:3128")
+    if not re.fullmatch(r"(\w+://\S+)?", values.text(wishes.get("gpunode_proxy"))):
+        # Without the value, since nothing marks the password in a malformed one.
+        raise NodeError("gpunode_proxy must be a URL such as http://proxy:3128, with its scheme.")
     shared: dict[str, Any] = {
         "image": image,
         "interrupt_jobs": bool(values.switch("gpunode_interrupt_jobs", wishes.get("gpunode_interrupt_jobs"))),
@@ -58,7 +61,7 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
         if root not in ("", "/") and not image and not state.driver.library_version:
             raise NodeError(
                 f"gpunode_driver_root is {root}, but neither libnvidia-ml.so.1 nor libcuda.so.1 is under it. "
-                "Correct it, or leave it unset to have it found."
+                'Correct it, or set it to "" to have it found.'
             )
     return {
         "skip": skip,

@@ -8,7 +8,7 @@ from typing import Any, Sequence
 
 from ..catalog import gpus
 from ..errors import NodeError
-from ..redact import without_password
+from ..redact import quoted
 
 SWITCH = {
     **dict.fromkeys(("auto", "")),
@@ -24,13 +24,13 @@ def text(value: object) -> str:
 def choice(name: str, value: object, allowed: Sequence[str]) -> str:
     cleaned = text(value).lower()
     if cleaned not in allowed:
-        raise NodeError(f"{name} is {text(value)!r}, which is not known. Use one of: {', '.join(allowed)}.")
+        raise NodeError(f"{name} is {quoted(text(value))}, which is not known. Use one of: {', '.join(allowed)}.")
     return cleaned
 
 
 def matching(name: str, value: object, pattern: str, expected: str) -> str:
     if not re.fullmatch(pattern, text(value), re.ASCII):
-        raise NodeError(f"{name} is {without_password(text(value))!r}, but must be {expected}.")
+        raise NodeError(f"{name} is {quoted(text(value))}, but must be {expected}.")
     return text(value)
 
 
@@ -38,7 +38,7 @@ def switch(name: str, value: object) -> bool | None:
     """None for auto, or for no value."""
     cleaned = text(value).lower()
     if cleaned not in SWITCH:
-        raise NodeError(f"{name} is {text(value)!r}, which is not known. Use one of: auto, true, false.")
+        raise NodeError(f"{name} is {quoted(text(value))}, which is not known. Use one of: auto, true, false.")
     return SWITCH[cleaned]
 
 

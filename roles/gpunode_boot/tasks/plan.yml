@@ -3,5 +3,4 @@
   gpunode.core.node_plan:
     concern: boot
     shared: "{{ __gpunode_common_plan.shared }}"
-    wishes: "{{ __gpunode_boot_variables }}"
   register: __gpunode_boot_plan

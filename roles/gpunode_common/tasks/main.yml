@@ -22,10 +22,7 @@
     wishes:
       gpunode_mode: "{{ gpunode_mode }}"
       gpunode_interrupt_jobs: "{{ gpunode_interrupt_jobs }}"
-      gpunode_target_gpus: "{{ gpunode_target_gpus }}"
-      gpunode_driver_root: "{{ gpunode_driver_root }}"
       gpunode_proxy: "{{ gpunode_proxy }}"
-      gpunode_consumers: "{{ gpunode_consumers }}"
   register: __gpunode_common_plan
 
 - name: Say why the node is skipped

@@ -1,17 +1,8 @@
 ---
 __nvidia_container_toolkit_variables:
-  nvidia_container_toolkit_source: "{{ nvidia_container_toolkit_source }}"
   nvidia_container_toolkit_version: "{{ nvidia_container_toolkit_version }}"
-  nvidia_container_toolkit_minimum_version: "{{ nvidia_container_toolkit_minimum_version }}"
   nvidia_container_toolkit_config: "{{ nvidia_container_toolkit_config }}"
-  nvidia_container_toolkit_engines: "{{ nvidia_container_toolkit_engines }}"
-  nvidia_container_toolkit_default_runtime: "{{ nvidia_container_toolkit_default_runtime }}"
   nvidia_container_toolkit_docker_settings: "{{ nvidia_container_toolkit_docker_settings }}"
-  nvidia_container_toolkit_restart: "{{ nvidia_container_toolkit_restart }}"
-  nvidia_container_toolkit_cdi: "{{ nvidia_container_toolkit_cdi }}"
-  nvidia_container_toolkit_manage_repository: "{{ nvidia_container_toolkit_manage_repository }}"
-  nvidia_container_toolkit_repository_url: "{{ nvidia_container_toolkit_repository_url }}"
-  nvidia_container_toolkit_key_fingerprint: "{{ nvidia_container_toolkit_key_fingerprint }}"
   # Those of nvidia.nvidia_docker.
   legacy:
     docker_daemon_json: "{{ docker_daemon_json | default('') }}"

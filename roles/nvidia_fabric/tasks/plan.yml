@@ -3,5 +3,4 @@
   gpunode.core.node_plan:
     concern: fabric
     shared: "{{ __gpunode_common_plan.shared }}"
-    wishes: "{{ __nvidia_fabric_variables }}"
   register: __nvidia_fabric_plan

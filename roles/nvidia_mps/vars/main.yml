@@ -1,10 +1,5 @@
 ---
 __nvidia_mps_variables:
-  nvidia_mps_enabled: "{{ nvidia_mps_enabled }}"
-  nvidia_mps_gpus: "{{ nvidia_mps_gpus }}"
-  nvidia_mps_active_thread_percentage: "{{ nvidia_mps_active_thread_percentage }}"
-  nvidia_mps_pinned_memory_limit: "{{ nvidia_mps_pinned_memory_limit }}"
-  nvidia_mps_pipe_directory: "{{ nvidia_mps_pipe_directory }}"
   nvidia_mps_force: "{{ nvidia_mps_force }}"
 # What the roles before it have planned.
 __nvidia_mps_neighbours:

@@ -19,6 +19,12 @@ from .packages import PREFIX, Want
 
 ENGINE_PORT, EXPORTER_PORT, LAST_PORT = 5555, 9400, 65535
 LOCAL = "127.0.0.1"
+# It is the driver's repository, so these count where DCGM's own are not set.
+OF_THE_DRIVER = {
+    "manage_repository": "nvidia_driver_manage_repositories",
+    "repository_url": "nvidia_driver_repository_url",
+    "key_fingerprint": "nvidia_driver_key_fingerprint",
+}
 WAY_OUT = f"{PREFIX}source: nvidia takes it over."
 # What a run leaves that is killed while it installs.
 LEFTOVERS = [files.absent(path) for path in packages.PLACE.files]
@@ -50,7 +56,7 @@ def _version(name: str, value: object) -> str:
 def _want(state: State, wishes: dict[str, Any], given: dict[str, Any]) -> Want:
     def either(name: str) -> str:
         own = values.text(given[name])
-        return values.text(wishes["driver"][name]) if own.lower() in ("", "auto") else own
+        return values.text(wishes[OF_THE_DRIVER[name]]) if own.lower() in ("", "auto") else own
 
     fingerprint = either("key_fingerprint")
     return Want(

@@ -10,7 +10,7 @@ from ...catalog import driver_files as paths
 from ...catalog import platforms
 from ...catalog.layout import MANAGED_MARK
 from ...catalog.platforms import Source, System
-from ...redact import HIDDEN
+from ...redact import HIDDEN, address
 from ...state.node import State
 from ...state.system import DnfRepository
 from .order import KeyFile, Repositories
@@ -61,7 +61,12 @@ def _is_same(url: str, wanted: str) -> bool:
     """NVIDIA's own address also stands for its other hosts, and for a mirror that the machine uses."""
     if wanted.startswith(platforms.NVIDIA_URL):
         return url.endswith(wanted[len(platforms.NVIDIA_URL) :])
-    return apt_origin(url) == apt_origin(wanted)
+    return apt_origin(address(url)) == apt_origin(address(wanted))
+
+
+def _is_outdated(ours: list[str], wanted: str) -> bool:
+    """Whether our file names another URL. The facts have URLs as `address` gives them, so both sides go through it."""
+    return [address(each) for each in ours] not in ([], [address(wanted)])
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ def _nvidia_apt(state: State, url: str, key: KeyFile, manage: bool, place: Place
         return Repositories("The machine's repositories", rivals=(ARCHIVES,))
     files = {place.apt_file: f"{MANAGED_MARK}\n{_stanza(f'{url}/', '/', [], place.apt_key)}"}
     keys = (replace(key, path=place.apt_key),)
-    return Repositories(url, files, keys, own=(glob.escape(apt_origin(url)),), outdated=ours not in ([], [url]))
+    return Repositories(url, files, keys, own=(glob.escape(apt_origin(url)),), outdated=_is_outdated(ours, url))
 
 
 def _nvidia_dnf(state: State, url: str, key: KeyFile, manage: bool, place: Place) -> Repositories:
@@ -101,11 +106,22 @@ def _nvidia_dnf(state: State, url: str, key: KeyFile, manage: bool, place: Place
     if not manage:
         return Repositories("The machine's repositories")
     files, keys = _dnf_file(place.name, url), (replace(key, path=paths.DNF_KEY.format(name=place.name)),)
-    return Repositories(url, files, keys, own=(f"gpunode-{place.name}",), outdated=ours not in ([], [url]))
+    return Repositories(url, files, keys, own=(f"gpunode-{place.name}",), outdated=_is_outdated(ours, url))
 
 
 def _switched_off(repository: DnfRepository) -> bool:
     return not repository.enabled
+
+
+def urls_in(state: State, apt_file: str, dnf_file: str) -> list[str]:
+    from_apt = [each.uri for each in state.apt_sources if each.file == apt_file]
+    return from_apt + [each.url for each in state.platform.dnf_repositories if each.file == dnf_file]
+
+
+def own_mirror(state: State) -> str:
+    """The address in our source file, up to the distribution's folder. Empty if there is no such file."""
+    urls = urls_in(state, paths.APT_REPOSITORY, OWN_DNF_FILES[0])
+    return urls[0].rstrip("/").rsplit("/", 2)[0] if urls else ""
 
 
 def of_nvidia(state: State, system: System, base: str, fingerprint: str, manage: bool, place: Place) -> Repositories:
@@ -148,7 +164,7 @@ def with_dkms(found: Repositories, state: State, system: System, wishes: Wishes)
 def for_source(state: State, system: System, name: str, wishes: Wishes) -> Repositories:
     source = system.sources[name]
     if name == platforms.NVIDIA:
-        address = (wishes.repository_url, wishes.key_fingerprint)
+        address = (wishes.repository_url or own_mirror(state) or platforms.NVIDIA_URL, wishes.key_fingerprint)
         found = of_nvidia(state, system, *address, wishes.manage_repositories, Place())
     else:
         found = _distro(state, system, source, wishes)

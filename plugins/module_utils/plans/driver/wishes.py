@@ -34,7 +34,7 @@ class Wishes:
     signing_certificate: str
     packages: tuple[str, ...]
     manage_repositories: bool
-    repository_url: str
+    repository_url: str  # empty for the one that the node has from us
     key_fingerprint: str
     runfile_url: str
     runfile_sha256: str
@@ -111,7 +111,8 @@ def read(variables: dict[str, Any], package_manager: str, system_id: str) -> Wis
             for name in values.items(given["packages"])
         ),
         manage_repositories=switch("manage_repositories") is not False,
-        repository_url=values.url(f"{PREFIX}repository_url", given["repository_url"]),
+        repository_url=values.text(given["repository_url"])
+        and values.url(f"{PREFIX}repository_url", given["repository_url"]),
         key_fingerprint=values.text(given["key_fingerprint"])
         and values.fingerprint(f"{PREFIX}key_fingerprint", given["key_fingerprint"]),
         runfile_url=runfile_url,

@@ -1,3 +1,0 @@
----
-__nvidia_fabric_variables:
-  nvidia_fabric_enabled: "{{ nvidia_fabric_enabled }}"

@@ -1,3 +1,0 @@
----
-__nvidia_persistenced_variables:
-  nvidia_persistenced_on_conflict: "{{ nvidia_persistenced_on_conflict }}"
