@@ -73,5 +73,5 @@ def test_a_bare_run_keeps_everything_and_an_empty_value_undoes(boot, monkeypatch
     done = controller.provision(["n"], variables={"gpunode_boot_metrics_file": "", "nvidia_settings_power_limit": ""})
     assert done.rc == 0, done.output
     assert not node.file("/etc/systemd/system/gpunode-metrics.timer").exists
-    limits = verify.smi(node, "--query-gpu=power.limit --format=csv,noheader,nounits").split()
-    assert list(map(float, limits)) == [250, *[400] * 7]
+    limits = verify.smi(node, "--query-gpu=power.limit --format=csv,noheader").splitlines()
+    assert limits == ["250.00 W", *["400.00 W"] * 7]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Dict, Mapping
+from typing import Any, Callable, Dict, Mapping
 
 from ..catalog import kept, parts
 from ..catalog.platforms import EXISTING
@@ -43,7 +43,7 @@ def _dcgm(wish: Variables) -> Variables:
 
 def _stored(role: str, wish: Variables) -> Variables:
     """A part's variables, from the file that its boot step reads. A damaged one has none, and is rewritten."""
-    readers = {kept.MPS: _mps, kept.DCGM: _dcgm, kept.GRES: dict}
+    readers: dict[str, Callable[[Variables], Variables]] = {kept.MPS: _mps, kept.DCGM: _dcgm, kept.GRES: dict}
     try:
         found = readers[role](wish) if role in readers else {}
     except (NodeError, KeyError, TypeError):
