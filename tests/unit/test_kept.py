@@ -192,6 +192,14 @@ def test_the_toolkit_keeps_its_limits_but_no_consent(node):
     assert "S3cret" not in saved
 
 
+def test_a_toolkit_without_a_record_stays_without_cdi_if_it_was_installed_so(image):
+    def wants_cdi(managed):
+        state = changed(BASE, toolkit={"managed": managed, "ctk": "/usr/bin/nvidia-ctk"})
+        return Node(image, state).plans(["toolkit"])["toolkit"]["cdi"]["wanted"]
+
+    assert (wants_cdi(managed=True), wants_cdi(managed=False)) == (False, True)
+
+
 OURS = changed(BASE, platform={"record": Record("distro", VERSION, "proprietary", complete=True)})
 BUILD = {
     "nvidia_driver_hold_kernel": True,

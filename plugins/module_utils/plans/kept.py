@@ -18,7 +18,7 @@ from .mps import wishes as mps_wishes
 Variables = Dict[str, Any]
 PARTS = {kept.SETTINGS: parts.SETTINGS, kept.MPS: parts.MPS, kept.GRES: parts.GRES, kept.DCGM: parts.DCGM}
 # Without a record, their variables are read off the node. So they write one also when it is empty.
-ALWAYS_RECORDED = (kept.COMMON, kept.DRIVER, kept.MODULES, kept.BOOT)
+ALWAYS_RECORDED = (kept.COMMON, kept.DRIVER, kept.MODULES, kept.BOOT, kept.TOOLKIT)
 REPOSITORY = ("nvidia_driver_manage_repositories", "nvidia_driver_repository_url", "nvidia_driver_key_fingerprint")
 # They say how a part is changed, and do not ask for it.
 NOT_A_REQUEST = ("nvidia_mps_force", "slurm_gres_restart")
@@ -83,7 +83,7 @@ def earlier(role: str, state: State, facts: Mapping[str, Any], given: Variables,
     """The role's variables that this run leaves out and that are not at their defaults. `facts` is the key `kept`."""
     found = facts["records"].get(role)
     if found is None:
-        found = unrecorded.variables(role, state, facts["shown"], given, defaults)
+        found = unrecorded.variables(role, state, facts, given, defaults)
     found = {**unrecorded.mirror(role, state), **found}
     if role == kept.COMMON:
         found["gpunode_driver_root"] = facts["driver_root"]

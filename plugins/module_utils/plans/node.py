@@ -8,7 +8,7 @@ from typing import Any
 from ..catalog import boot_steps, layout, platforms
 from ..errors import NodeError
 from ..state.node import State
-from . import files, values
+from . import census, files, values
 from .ordering import BootOrder
 
 
@@ -54,6 +54,8 @@ def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
         "target_gpus": values.target_gpus(wishes["gpunode_target_gpus"]),
         "consumers": values.consumers(wishes["gpunode_consumers"]),
     }
+    if not image:
+        census.require_none_lost(state)
     skip = "" if image else skip_reason(state)
     if not skip:
         system_of(state)

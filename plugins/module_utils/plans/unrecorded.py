@@ -38,6 +38,14 @@ def _has_replaced_a_vendor(state: State) -> bool:
     return found.roles.get(found.stock_unit) == layout.OWNER and any(each.enabled for each in aside)
 
 
+def _went_without_cdi(state: State, facts: Mapping[str, Any]) -> bool:
+    """The toolkit's role has run here, and installed no CDI unit."""
+    provisioned = layout.READY_TARGET in state.systemd.own_units and kept.BOOT not in facts["records"]
+    configured = any(engine.runtime_configured for engine in state.engine_details.values())
+    has_run = state.toolkit.managed or (provisioned and configured)
+    return has_run and bool(state.toolkit.ctk) and not state.cdi.managed
+
+
 def _settings(state: State, given: Mapping[str, Any]) -> dict[str, Any]:
     """The stored rules do not say whether the first came from the plain variables. Its GPUs tell."""
     try:
@@ -51,16 +59,17 @@ def _settings(state: State, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def variables(
-    role: str, state: State, shown: Mapping[str, Any], given: Mapping[str, Any], defaults: Mapping[str, Any]
+    role: str, state: State, facts: Mapping[str, Any], given: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
     if role == kept.COMMON:
         return _consumers(state, defaults["gpunode_consumers"])
     if role == kept.DRIVER:
-        return _driver(state, shown)
+        return _driver(state, facts["shown"])
     if role == kept.SETTINGS:
         return _settings(state, given)
     return {
-        **shown,
+        **facts["shown"],
+        "nvidia_container_toolkit_cdi": not _went_without_cdi(state, facts),
         "nvidia_modules_peermem": state.peermem.wanted,
         "gpunode_boot_metrics_file": state.systemd.metrics_file,
         "nvidia_persistenced_on_conflict": "replace" if _has_replaced_a_vendor(state) else "adopt",

@@ -24,7 +24,13 @@ MARKS = {
     ERROR: "?",
     NO_GPU: "\N{EN DASH}",
 }
-CELLS = {FAIL: "fails", WARN: "warns", EFFECT: "effect of a cause elsewhere", PASS: "passes", SKIP: "not checked, or not there"}
+CELLS = {
+    FAIL: "fails",
+    WARN: "warns",
+    EFFECT: "effect of a cause elsewhere",
+    PASS: "passes",
+    SKIP: "not checked, or not there",
+}
 # From the hardware up to the containers. Any other area follows.
 AREAS = ("health", "driver", "devices", "persistenced", "fabric", "mig", "mps", "toolkit", "cdi", "compat")
 

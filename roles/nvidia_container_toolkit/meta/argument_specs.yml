@@ -21,7 +21,9 @@ argument_specs:
         type: str
         default: 1.19.1
       nvidia_container_toolkit_config:
-        description: Options to set in the toolkit's C(config.toml), as nested mappings or with dotted keys.
+        description:
+          - Options to set in the toolkit's C(config.toml), as nested mappings or with dotted keys.
+          - An option that is left out stays as it is, and V(null) removes one.
         type: dict
         default: {}
       nvidia_container_toolkit_engines:
@@ -36,11 +38,17 @@ argument_specs:
         type: bool
         default: false
       nvidia_container_toolkit_docker_settings:
-        description: More settings to merge into Docker's C(daemon.json).
+        description:
+          - More settings to merge into Docker's C(daemon.json). Mappings and lists merge, and what is left out stays.
+          - V(null) removes a setting and V([]) empties a list.
+          - For a list, a mapping with the one key C(replace) gives all its entries, and one with C(remove) those that are to go.
         type: dict
         default: {}
       nvidia_container_toolkit_restart:
-        description: When a running engine may be restarted. V(when_idle) (no running container), V(always) or V(never).
+        description:
+          - When a running engine may be restarted, as V(when_idle), V(always) or V(never).
+          - An engine is idle with no container, build, pull or push, and no service that would restart with it.
+          - V(never) stays in force when a later run leaves it out. V(always) does not.
         type: str
         default: when_idle
       nvidia_container_toolkit_cdi:

@@ -82,6 +82,7 @@ argument_specs:
       nvidia_driver_module_cache:
         description:
           - The absolute path of a directory on the controller. One node builds each kernel module into it, and the others install that build.
+          - Only root and the user of the run may be able to change it, or any directory above it.
           - Empty turns the cache off.
         type: str
         default: ""

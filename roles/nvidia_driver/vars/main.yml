@@ -13,6 +13,8 @@ __nvidia_driver_variables:
   legacy:
     package_state: "{{ nvidia_driver_package_state | default('') }}"
     package_version: "{{ nvidia_driver_package_version | default('') }}"
+    # Before ansible-core 2.19, the line above turns 570.160 into the text "570.16".
+    package_version_is_float: "{{ nvidia_driver_package_version | default('') is float }}"
     persistence_mode_on: "{{ nvidia_driver_persistence_mode_on | default('') }}"
     skip_reboot: "{{ nvidia_driver_skip_reboot | default('') }}"
     module_params: "{{ nvidia_driver_module_params | default('') }}"

@@ -52,11 +52,9 @@ def runfile_checksum(name: str, given: object) -> str:
 
 
 def _version(given: object, runfile_url: str) -> str:
-    # YAML reads an unquoted 570.160 as 570.16, and nothing tells the two apart.
-    if isinstance(given, float):
-        raise NodeError(f"{PREFIX}version is the number {given}, which may have lost a zero. Put it in quotes.")
+    typed = legacy.version_text(f"{PREFIX}version", given).lower()
     pattern, expected = f"({family.VERSION}|{LATEST})?", f"a version such as '580.126.09', or {LATEST}"
-    version = values.matching(f"{PREFIX}version", values.text(given).lower(), pattern, expected)
+    version = values.matching(f"{PREFIX}version", typed, pattern, expected)
     named = re.search(rf"-({family.VERSION})(?:-[a-z-]+)?\.run$", runfile_url)
     if named and version not in ("", named.group(1)):
         raise NodeError(f"{PREFIX}version is {version}, but {PREFIX}runfile_url names {named.group(1)}. Unset one.")
