@@ -5,11 +5,16 @@ import json
 import re
 import shutil
 
+from plugins.module_utils.catalog import kept
 from tests import specs
 from tests.reference import DOCS, table
 
 FOLDER = DOCS / "reference"
 MARK = "<!-- `make docs` writes this page from {}. -->\n"
+KEPT = (
+    'A default marked "kept" is a new node\'s. '
+    "Later, [leaving the variable out](../../roles.md#a-variable-that-is-left-out) keeps what an earlier run was told."
+)
 MARKUP = re.compile(r"\b([CEMOV]|RV)\(([^)]*)\)")
 
 
@@ -45,13 +50,15 @@ def literal(value):
     return f"`{value if isinstance(value, str) and value else json.dumps(value)}`"
 
 
-def options(noun, entries, source):
+def options(noun, entries, source, kept_names=()):
     """In the order of their source file, since ansible-doc sorts them. Those of shared fragments come last."""
     text = (DOCS.parent / source).read_text()
     ordered = sorted(entries.items(), key=lambda item: len(text.partition(f" {item[0]}:\n")[0]))
 
     def row(name, entry):
         default = literal(entry["default"]) if "default" in entry else "required" * entry.get("required", False)
+        if name in kept_names:
+            default += ", kept"
         choices = f" One of {', '.join(map(literal, entry['choices']))}." if "choices" in entry else ""
         return f"`{name}`", kind(entry), default, markdown(entry["description"]) + choices
 
@@ -72,7 +79,8 @@ def role(name, spec):
         f"# The role {specs.COLLECTION}.{name}",
         f"{spec['short_description']}. {markdown(spec.get('description', ''))}".strip(),
         f"{shared}See {' and '.join(f'[{guide}](../../{guide})' for guide in guides)}.",
-        options("Variable", spec["options"], source),
+        KEPT if kept.variables(name) else "",
+        options("Variable", spec["options"], source, kept.variables(name)),
     )
 
 

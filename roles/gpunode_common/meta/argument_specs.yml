@@ -44,7 +44,7 @@ argument_specs:
         elements: str
         default: [docker, containerd, crio, kubelet, k3s, k3s-agent, rke2-server, rke2-agent, slurmd, ecs]
       gpunode_proxy:
-        description: The URL of an HTTP proxy for packages, keys and the runfile. It is not stored on the node.
+        description: The URL of an HTTP proxy for packages, keys and the runfile. It is not stored on the node, and is on no command line.
         type: str
         default: ""
       gpunode_no_proxy:

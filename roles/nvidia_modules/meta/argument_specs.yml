@@ -5,7 +5,7 @@ argument_specs:
     options:
       nvidia_modules_options:
         description:
-          - Parameters of the nvidia module by name, such as C(NVreg_RestrictProfilingToAdminUsers).
+          - Parameters of the nvidia module by name, such as C(NVreg_RestrictProfilingToAdminUsers), or as text of C(NAME=VALUE) words.
           - Changing them under a loaded driver makes a reboot due.
         type: dict
         default: {}

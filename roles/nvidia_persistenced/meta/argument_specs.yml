@@ -7,7 +7,7 @@ argument_specs:
         description:
           - What to do when another unit runs the daemon.
           - V(adopt) keeps that unit as the owner and makes the stock name a pass-through.
-          - V(replace) gives the job to the stock unit and makes the other a pass-through. A later V(adopt) undoes it.
+          - V(replace) gives the job to the stock unit and makes the other a pass-through. Naming V(adopt) later undoes it.
           - V(fail) stops before any change and names both units.
         type: str
         default: adopt

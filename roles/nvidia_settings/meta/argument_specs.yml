@@ -5,8 +5,8 @@ argument_specs:
     options:
       nvidia_settings_enabled:
         description:
-          - V(auto) applies the settings that are given. With none, it leaves those of an earlier run as they are.
-          - V(true) with no setting, and V(false) in any case, give back the GPUs' defaults and remove the unit.
+          - V(auto) and V(true) apply the settings that are given, and keep the others of an earlier run. An empty value takes one back.
+          - V(false) gives back the GPUs' defaults and removes the unit.
         type: raw
         default: auto
       nvidia_settings_gpus:
