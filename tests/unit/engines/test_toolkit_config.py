@@ -1,9 +1,9 @@
 """Options are set in the toolkit's config.toml, and all else in it stays. The lab's nvidia-ctk is the judge."""
 
 import sys
-import tomllib
 
 import pytest
+import tomllib
 
 from plugins.module_utils.actions.toolkit_config import set_options
 from plugins.module_utils.catalog.toolkit import CONFIG, ROOT_OPTION, RUNTIMES_OPTION

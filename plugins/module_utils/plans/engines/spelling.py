@@ -36,7 +36,7 @@ def _spellings(table: Config, known: Config, match: Match) -> dict[str, str]:
 
 
 def _below(known: Config, key: Any) -> Config:
-    return dict(known.get(key, known.get(ANY_NAME, {})))
+    return dict(known.get(key if key in known else ANY_NAME) or {})
 
 
 def folded(table: Any, match: Match, known: Config = KEYS) -> Any:
