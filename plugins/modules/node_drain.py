@@ -57,6 +57,9 @@ options:
     type: list
     elements: str
     default: []
+  environment:
+    description: The environment variables of C(scontrol) or C(kubectl), as JSON. They may hold a token.
+    type: json
 """
 
 EXAMPLES = r"""
@@ -83,6 +86,8 @@ held_for:
   type: str
 """
 
+import json
+import os
 from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
@@ -123,8 +128,12 @@ def main() -> None:
         "timeout": {"type": "int", "default": 3600},
         "context": {"type": "str", "default": ""},
         "options": {"type": "list", "elements": "str", "default": []},
+        # A task's own `environment` would show on sudo's command line.
+        "environment": {"type": "json", "no_log": True},
     }
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
+    variables = json.loads(module.params["environment"] or "{}")
+    os.environ.update({name: str(value) for name, value in variables.items()})
     # It changes the scheduler, and not the machine that it runs on.
     answer(module, lambda host: take_step(host, module.params, module.check_mode), reads_only=True)
 

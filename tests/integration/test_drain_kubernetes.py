@@ -14,6 +14,7 @@ from tests.lab.rollouts import Rehearsal, acts
 from tests.lab.shell import run
 
 NODE = "gpu-1"
+OURS, THEIRS, CORDON = "gpunode.core/upgrade", "example.org/fans", "cordon"
 LABELS = {f"{DEPLOY}{name}": "true" for name in ("driver", "device-plugin", "dra-driver", "client")}
 LABELS[f"{DEPLOY}dcgm"] = "false"
 
@@ -49,7 +50,10 @@ def connect(context="admin", options=()):
 def state(cluster, name=NODE):
     node = cluster.call("GET", f"/api/v1/nodes/{name}")
     reason = node["metadata"].get("annotations", {}).get("gpunode.core/upgrade")
-    return node["spec"].get("unschedulable", False), reason, node["metadata"]["labels"]
+    holds = {each["key"] for each in node["spec"].get("taints", ())} & {OURS, THEIRS}
+    if node["spec"].get("unschedulable"):
+        holds.add(CORDON)
+    return holds, reason, node["metadata"]["labels"]
 
 
 def pods(cluster):
@@ -86,23 +90,32 @@ def test_pods_and_operands_go_and_the_node_comes_back_as_it_was(cluster, kubectl
     cluster.load(world)
     node = connect()
     node.rehearse()
-    assert state(cluster) == (False, None, LABELS) and len(pods(cluster)) == 6
+    assert state(cluster) == (set(), None, LABELS) and len(pods(cluster)) == 6
     node.mark("why")
     with daemonset_controller(cluster) as ended:
         node.empty(300)
         assert set(pods(cluster)) == {"logs", "driver"}
     assert ended["device-plugin"][f"{DEPLOY}dra-driver"] == "true"
-    assert state(cluster)[:2] == (True, "why")
+    assert state(cluster)[:2] == ({OURS}, "why")
     connect().release()
-    assert state(cluster) == (False, None, LABELS)
+    assert state(cluster) == (set(), None, LABELS)
 
-    # Our reason outlives an uncordon by hand. The next cordon is not ours for that.
     node.mark("why")
-    kubectl("uncordon", NODE)
     kubectl("cordon", NODE)
-    assert node.describe() == {"ours": False, "held_for": "cordoned"}
+    kubectl("taint", "node", NODE, f"{THEIRS}:NoSchedule")
+    assert node.describe() == {"ours": True, "held_for": "cordoned"}
     node.release()
-    assert state(cluster) == (True, None, LABELS)
+    assert state(cluster) == ({CORDON, THEIRS}, None, LABELS)
+    with pytest.raises(NodeError, match="took the taint"):
+        node.empty(1)
+
+    # Version 1.0.0 cordoned the node in our name.
+    for step, left in ((node.release, {THEIRS}), (lambda: node.mark("why"), {OURS, THEIRS})):
+        kubectl("uncordon", NODE)
+        kubectl("patch", "node", NODE, "--field-manager=gpunode-upgrade", '--patch={"spec": {"unschedulable": true}}')
+        assert node.describe() == {"ours": True, "held_for": ""}
+        step()
+        assert state(cluster)[0] == left
 
 
 def test_what_cannot_be_drained_is_named_and_left_running(cluster, kubectl, world):
@@ -121,24 +134,26 @@ def test_what_cannot_be_drained_is_named_and_left_running(cluster, kubectl, worl
     node = connect(options=["--force"])
     node.rehearse()
     node.mark("why")
-    with pytest.raises(NodeError, match="drain_timeout at 5 s"):
+    with pytest.raises(NodeError, match=r"drain_timeout at 5 s\. team/bare: .*disruption budget"):
         node.empty(5)
     assert "deletionTimestamp" not in pods(cluster)["bare"]["metadata"]
 
 
-def test_a_node_stays_cordoned_until_a_run_has_verified_it(cluster, kubectl, world, tmp_path):
+def test_a_node_stays_tainted_until_a_run_has_verified_it(cluster, kubectl, world, tmp_path, monkeypatch):
     for name in ("held", "broken"):
         world.node(name, LABELS, discovered=False)
     cluster.load(world)
     kubectl("cordon", "held")
+    monkeypatch.delenv("KUBECONFIG")
     rehearsal = Rehearsal(tmp_path)
     given = {"drain": "kubernetes", "kube_context": "admin", "node_name": "{{ inventory_hostname }}", "batch_size": 2}
+    given["drain_environment"] = {"KUBECONFIG": str(cluster.kubeconfig)}
     done = rehearsal.run({"held": {}, "broken": {"fails": ["swap", "roll_back"]}, NODE: {}}, canary=0, **given)
     assert done.rc == 2 and "still out of service: cordoned" in done.text, done.output
-    assert state(cluster, "held") == (True, None, LABELS)
-    assert state(cluster, "broken") == (True, "rollback failed: roll_back went wrong.", LABELS)
-    assert state(cluster) == (False, None, LABELS)
+    assert state(cluster, "held") == ({CORDON}, None, LABELS)
+    assert state(cluster, "broken") == ({OURS}, "rollback failed: roll_back went wrong.", LABELS)
+    assert state(cluster) == (set(), None, LABELS)
 
     done = rehearsal.run({"broken": {"needed": False}}, **given)
     assert done.rc == 0 and acts(done) == {"broken": "doctor"}, done.output
-    assert state(cluster, "broken") == (False, None, LABELS)
+    assert state(cluster, "broken") == (set(), None, LABELS)

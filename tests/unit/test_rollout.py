@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from plugins.module_utils.actions.drain import kubernetes
+from plugins.module_utils.actions.drain.kubectl import Kubectl
 from plugins.module_utils.actions.drain.slurm import SlurmNode
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.host import Result
-from plugins.module_utils.plans.drain import slurm
+from plugins.module_utils.plans.drain import kubernetes, slurm
 from plugins.module_utils.plans.slurm_node import Standing
 from plugins.module_utils.state.node import State
 from plugins.module_utils.state.services import Systemd
@@ -60,6 +60,7 @@ def test_amounts_as_people_type_them(typed, of_200):
         ({"kubectl_drain_options": ["--pod-selector=app=a"]}, "does not allow"),
         ({"kubectl_drain_options": ["--context=other"]}, "does not allow"),
         ({"kubectl_drain_options": ["--force", "other-node"]}, "in the form"),
+        ({"kubectl_drain_options": ["--grace-period=1m"]}, "in seconds"),
         ({"kubectl_drain_options": [1]}, "a list of options"),
         ({"active": ["slurmd", "kubelet"]}, "from slurmd and kubelet"),
         ({"active": ["ecs"]}, "cannot drain"),
@@ -187,10 +188,25 @@ def test_own_tasks_do_not_resume_a_half_upgraded_node_whose_drain_fails():
     assert whole.is_fit and not replace(whole, plan={**whole.plan, "unfinished": True}).is_fit
 
 
-def test_a_disruption_budget_is_named_once():
-    retry = """error when evicting pods/"a" -n "b" (will retry after 5s): it would violate the disruption budget."""
-    said = f"Warning: ignoring DaemonSet-managed Pods\n{retry}\n{retry}\nerror: global timeout reached: 9s\n"
-    assert kubernetes.complaint(Result(1, err=said)) == retry
+@pytest.mark.parametrize(
+    ("server", "finds_it", "path"),
+    [
+        ("https://a:6443", False, ""),
+        ("https://a/k8s/clusters/c-1/", False, "/k8s/clusters/c-1"),
+        ("https://a/b", True, ""),
+    ],
+)
+def test_evictions_reach_a_server_behind_a_proxy(live, monkeypatch, server, finds_it, path):
+    monkeypatch.setattr(live, "which", lambda name, _: name)
+    live.answer("config view", server)
+    live.answer("get --raw", Result(0 if finds_it else 1))
+    assert Kubectl(live, "").api_path("n") == f"{path}/api/v1"
+
+
+@pytest.mark.parametrize(("options", "seconds"), [([], None), (["--grace-period=9"], 9), (["--grace-period=-1"], None)])
+def test_an_eviction_has_the_grace_period_that_kubectl_would_give(options, seconds):
+    request = kubernetes.eviction({"metadata": {"name": "a", "namespace": "b", "uid": "1"}}, options)
+    assert request["deleteOptions"].get("gracePeriodSeconds") == seconds
 
 
 OURS, HEALTH = "gpunode upgrade: why", "gpunode: devices.missing: Gone."

@@ -65,7 +65,7 @@ def hold(now: Standing, reason: str) -> tuple[str, ...]:
     # Either State= clears the other flag, which may be Slurm's by now, or one that a requested reboot relies on.
     if flags and (now.states & GOING_DOWN or flags == {"FAIL"} == {wanted}):
         return () if now.text == reason else (f"Reason={reason}",)
-    return () if (flags, now.text) == ({wanted}, reason) else (f"State={wanted}", f"Reason={reason}")
+    return () if flags == {wanted} and now.text == reason else (f"State={wanted}", f"Reason={reason}")
 
 
 def lift(now: Standing) -> tuple[str, ...]:

@@ -29,7 +29,8 @@ def probe(host: Host) -> Upgrade:
     try:
         with opened(host) as saved:
             former_source = saved.get("former", {}).get("order", {}).get("source", "")
-            return Upgrade(*(str(saved.get(name, "")) for name in ("stage", "before", "after")), str(former_source))
+            stage, before, after = (str(saved.get(name, "")) for name in ("stage", "before", "after"))
+            return Upgrade(stage, before, after, str(former_source))
     except NodeError:
         return Upgrade(upgrade.DAMAGED)
 

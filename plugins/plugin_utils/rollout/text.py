@@ -13,7 +13,7 @@ from .wishes import KUBERNETES, NONE, SLURM, TASKS
 ORDER = (*FAILURES, UPGRADED, NOT_REACHED, UNCHANGED)
 DRAINS = {
     SLURM: "Drain in Slurm, and wait up to {timeout} s for its jobs",
-    KUBERNETES: "Cordon, evict its pods within {timeout} s, and pause the GPU Operator's",
+    KUBERNETES: "Taint it, evict its pods within {timeout} s, and pause the GPU Operator's",
     TASKS: "Drain with {drain_tasks}",
     NONE: "Drain nothing",
 }

@@ -98,6 +98,8 @@ def _drain_options(value: Any) -> list[str]:
         values.matching(name, word, r"--\w[\w-]*(=.*)?", "a list of options in the form --name or --name=value")
         if re.fullmatch(BARRED_OPTIONS, word):
             raise NodeError(f"{name} has {word}, which the rollout does not allow. Take it out.")
+        if word.startswith("--grace-period"):
+            values.matching(name, word, "--grace-period=-?[0-9]{1,9}", "a list in which --grace-period is in seconds")
     return words
 
 

@@ -19,9 +19,9 @@
     names: "{{ __gpunode_upgrade_names.names }}"
     context: "{{ __gpunode_upgrade_rollout.context }}"
     options: "{{ __gpunode_upgrade_rollout.options }}"
+    environment: "{{ gpunode_upgrade_drain_environment | ansible.builtin.to_json }}"
     step: "{{ 'rehearse' if __gpunode_upgrade_plan.needed else 'look' }}"
   delegate_to: "{{ __gpunode_upgrade_rollout.host }}"
-  environment: "{{ gpunode_upgrade_drain_environment }}"
   vars:
     ansible_become: "{{ __gpunode_upgrade_drains_as_root }}"
   register: __gpunode_upgrade_standing

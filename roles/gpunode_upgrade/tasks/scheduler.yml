@@ -8,8 +8,8 @@
     timeout: "{{ __gpunode_upgrade_rollout.timeout }}"
     context: "{{ __gpunode_upgrade_rollout.context }}"
     options: "{{ __gpunode_upgrade_rollout.options }}"
+    environment: "{{ gpunode_upgrade_drain_environment | ansible.builtin.to_json }}"
   delegate_to: "{{ __gpunode_upgrade_rollout.host }}"
-  environment: "{{ gpunode_upgrade_drain_environment }}"
   vars:
     ansible_become: "{{ __gpunode_upgrade_drains_as_root }}"
   register: __gpunode_upgrade_told

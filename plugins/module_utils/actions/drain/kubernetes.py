@@ -3,55 +3,32 @@
 from __future__ import annotations
 
 import json
-import os
 import time
 from typing import Any, Callable, Sequence
 
 from ...errors import NodeError
-from ...host import SYSTEM_PATH, Host, Result
+from ...host import Host
 from ...plans.drain import kubernetes as plan
 from ..perform import wait_until
+from .kubectl import TIMEOUT, Kubectl, complaint
 
-TIMEOUT = 120
 POLL_INTERVAL = 2
 PATCH_ATTEMPTS = 5
 # What the Operator's own upgrades allow. It holds also when the drain has used up its time.
 OPERANDS_GRACE = 300
-
-
-def complaint(result: Result) -> str:
-    """kubectl drain names a disruption budget at each retry, and not in the summary that it ends with."""
-    lines = [line for line in result.err.splitlines() if not line.startswith("Warning:")]
-    retried = [line for line in lines if "(will retry" in line]
-    return Result(result.rc, err="\n".join(dict.fromkeys(retried or lines))).complaint
+# A disruption budget, a pod that has gone or been replaced, and a namespace that is going. The next look tells.
+PASSING_REFUSALS = ("(TooManyRequests)", "(NotFound)", "(Conflict)", "is being terminated")
 
 
 class KubernetesNode:
     def __init__(self, host: Host, names: Sequence[str], context: str, options: Sequence[str]) -> None:
-        self.host, self.options, self.changed = host, options, False
-        program = host.which("kubectl", (*os.get_exec_path(), *SYSTEM_PATH))
-        if not program:
-            raise NodeError(
-                "kubectl was not found. Install it on the controller, "
-                "or name a host that has it in gpunode_upgrade_drain_host."
-            )
-        self.command = [program, *[f"--context={context}"] * bool(context)]
+        self.kubectl, self.options, self.changed = Kubectl(host, context), options, False
         self.name = next((name for name in dict.fromkeys(map(str.lower, names)) if self._get(name)), "")
         if not self.name:
             raise NodeError(f"Kubernetes has no node named {' or '.join(names)}. Set gpunode_upgrade_node_name.")
 
-    def _run(self, *words: str, timeout: float = TIMEOUT) -> Result:
-        # The user's PATH, on which kubectl finds the programs that log in to a cloud.
-        return self.host.run([*self.command, *words], timeout, {"PATH": os.pathsep.join(os.get_exec_path())})
-
-    def _must(self, *words: str) -> str:
-        result = self._run(*words)
-        if not result.ok:
-            raise NodeError(f"`kubectl {' '.join(words[:3])}` failed: {complaint(result)}")
-        return result.out
-
     def _get(self, name: str) -> str:
-        return self._must("get", "node", name, "--ignore-not-found", "--show-managed-fields", "--output=json")
+        return self.kubectl.must("get", "node", name, "--ignore-not-found", "--show-managed-fields", "--output=json")
 
     def _standing(self) -> plan.Standing:
         shown = self._get(self.name)
@@ -59,25 +36,33 @@ class KubernetesNode:
             raise NodeError(f"The node {self.name} has left the cluster.")
         return plan.standing(json.loads(shown))
 
-    def _patch_words(self, patch: dict[str, Any]) -> tuple[str, ...]:
-        how = ("--type=merge", f"--field-manager={plan.MANAGER}")
-        return ("patch", "node", self.name, *how, f"--patch={json.dumps(patch)}")
+    def _pods(self) -> list[Any]:
+        here = ("--all-namespaces", f"--field-selector=spec.nodeName={self.name}", "--output=json")
+        return list(json.loads(self.kubectl.must("get", "pods", *here))["items"])
 
-    def _change(self, decide: Callable[[plan.Standing], dict[str, Any]]) -> None:
+    def _change(self, decide: Callable[[plan.Standing], dict[str, Any]], dry_run: bool = False) -> None:
+        how = ("--type=merge", f"--field-manager={plan.MANAGER}", f"--dry-run={'server' if dry_run else 'none'}")
         for _attempt in range(PATCH_ATTEMPTS):
             patch = decide(self._standing())
             if not patch:
                 return
-            result = self._run(*self._patch_words(patch))
+            result = self.kubectl.run("patch", "node", self.name, *how, f"--patch={json.dumps(patch)}")
             if result.ok:
-                self.changed = True
+                self.changed = self.changed or not dry_run
                 return
             if "(Conflict)" not in result.err:
                 break
         raise NodeError(f"`kubectl patch node {self.name}` failed: {complaint(result)}")
 
-    def _drain(self, *more: str, timeout: float) -> Result:
-        return self._run("drain", self.name, "--ignore-daemonsets", *self.options, *more, timeout=timeout)
+    def _to_evict(self) -> dict[str, Any]:
+        """The pods that `kubectl drain` would evict, by their uid. A real drain would cordon the node."""
+        result = self.kubectl.run("drain", self.name, "--ignore-daemonsets", *self.options, "--dry-run=client")
+        if not result.ok:
+            raise NodeError(
+                f"kubectl would not drain it: {complaint(result)}. "
+                "Its options go in gpunode_upgrade_kubectl_drain_options."
+            )
+        return plan.named_by_drain(self._pods(), result.out)
 
     def describe(self) -> dict[str, Any]:
         now = self._standing()
@@ -85,13 +70,8 @@ class KubernetesNode:
 
     def rehearse(self) -> None:
         """Whether we may change the node, and whether it has pods that a drain would refuse."""
-        self._must(*self._patch_words({"spec": {"unschedulable": True}}), "--dry-run=server")
-        result = self._drain("--dry-run=client", timeout=TIMEOUT)
-        if not result.ok:
-            raise NodeError(
-                f"kubectl would not drain it: {complaint(result)}. "
-                "Its options go in gpunode_upgrade_kubectl_drain_options."
-            )
+        self._change(lambda now: plan.mark(now, "a dry run"), dry_run=True)
+        self._to_evict()
 
     def mark(self, why: str) -> None:
         self._change(lambda now: plan.mark(now, why))
@@ -99,9 +79,35 @@ class KubernetesNode:
     def keep(self, why: str) -> None:
         self._change(lambda now: plan.keep(now, why))
 
+    def _evict(self, api: str, pod: Any, timeout: float) -> str:
+        """Asks for the pod's eviction, and says why it may still be there."""
+        if "deletionTimestamp" in pod["metadata"]:
+            return "it has not ended"
+        path = "{api}/namespaces/{namespace}/pods/{name}/eviction".format(api=api, **pod["metadata"])
+        body = json.dumps(plan.eviction(pod, self.options))
+        result = self.kubectl.run("create", f"--raw={path}", "--filename=-", timeout=timeout, stdin=body)
+        if result.ok:
+            self.changed = True
+            return "it has not ended"
+        if not result.timed_out and not any(words in result.err for words in PASSING_REFUSALS):
+            raise NodeError(f"The pod {plan.pod_name(pod)} cannot be evicted: {complaint(result)}")
+        return complaint(result)
+
+    def _evict_all(self, timeout: int) -> None:
+        """Like kubectl, it awaits only the pods that were there at first: one that tolerates the taint may return."""
+        deadline, api = time.monotonic() + timeout, self.kubectl.api_path(self.name)
+        pods = self._to_evict()
+        reasons: dict[str, str] = {}
+        while pods:
+            if reasons and time.monotonic() >= deadline:
+                left = "; ".join(f"{plan.pod_name(pod)}: {reasons[uid].rstrip('.')}" for uid, pod in pods.items())
+                raise NodeError(f"The drain failed, with gpunode_upgrade_drain_timeout at {timeout} s. {left}.")
+            reasons = {uid: self._evict(api, pod, min(TIMEOUT, max(timeout, 10))) for uid, pod in pods.items()}
+            time.sleep(POLL_INTERVAL)
+            pods = {uid: pod for uid, pod in self._to_evict().items() if uid in reasons}
+
     def _lingering(self, paused: Sequence[str]) -> list[str]:
-        here = ("--all-namespaces", f"--field-selector=spec.nodeName={self.name}", "--output=json")
-        return plan.lingering(json.loads(self._must("get", "pods", *here))["items"], paused) if paused else []
+        return plan.lingering(self._pods(), paused) if paused else []
 
     def _pause(self, last: bool, deadline: float) -> None:
         self._change(lambda now: plan.pause(now, last))
@@ -109,18 +115,17 @@ class KubernetesNode:
         if not wait_until(lambda: not self._lingering(paused), deadline - time.monotonic(), POLL_INTERVAL):
             raise NodeError(f"These pods did not end when they were paused: {', '.join(self._lingering(paused))}.")
 
+    def _require_taint(self, when: str) -> None:
+        if not self._standing().tainted:
+            raise NodeError(f"Someone took the taint {plan.MARK} off {self.name} {when} its pods were evicted.")
+
     def empty(self, timeout: int) -> None:
-        if not self._standing().cordoned:  # kubectl would cordon it, and not in our name
-            raise NodeError(f"Someone uncordoned {self.name} before its pods were evicted.")
-        result = self._drain(f"--timeout={timeout}s", timeout=timeout + TIMEOUT)
-        if not result.ok:
-            raise NodeError(f"The drain failed, with gpunode_upgrade_drain_timeout at {timeout} s: {complaint(result)}")
-        self.changed = self.changed or "evicting pod" in result.out
+        self._require_taint("before")
+        self._evict_all(timeout)
         deadline = time.monotonic() + OPERANDS_GRACE
         self._pause(False, deadline)
         self._pause(True, deadline)
-        if not self._standing().cordoned:
-            raise NodeError(f"Someone uncordoned {self.name} while its pods were evicted.")
+        self._require_taint("while")
 
     def release(self) -> None:
         self._change(plan.release)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
-from typing import Any, Collection, Iterable, Mapping
+from typing import Any, Collection, Iterable, Mapping, Sequence
 
 from ...catalog.gpu_operator import DEPLOY, OPERANDS_LABEL, PAUSED
 
-# The API server records who last set each field. An annotation would outlive someone's uncordon, and claim their
-# next cordon for us.
+# The key of our taint, and of the annotation that says why. It is no cordon, since `kubectl cordon` sends nothing for a
+# node that is cordoned already: nobody could tell afterwards that someone wants the node kept out.
+MARK = "gpunode.core/upgrade"
+TAINT = {"key": MARK, "effect": "NoSchedule"}
+# The API server records who last set each field. A cordon in this name was left by version 1.0.0.
 MANAGER = "gpunode-upgrade"
-REASON = "gpunode.core/upgrade"
 OUR_PAUSE = f"{PAUSED}gpunode-upgrade"
 NEVER_PAUSED = (OPERANDS_LABEL, f"{DEPLOY}driver")
 # Pods with GPU claims need it in order to end.
@@ -25,6 +28,11 @@ class Standing:
     cordoned_by_us: bool = False
     reason: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
+    taints: Sequence[Mapping[str, str]] = ()
+
+    @property
+    def tainted(self) -> bool:
+        return any(each["key"] == MARK for each in self.taints)
 
     @property
     def paused(self) -> list[str]:
@@ -32,11 +40,11 @@ class Standing:
 
     @property
     def is_ours(self) -> bool:
-        return self.cordoned_by_us or bool(self.paused)
+        return self.tainted or self.cordoned_by_us or bool(self.paused)
 
     @property
     def held_for(self) -> str:
-        return "cordoned" * (self.cordoned and not self.cordoned_by_us)
+        return "cordoned" if self.cordoned and not self.cordoned_by_us else ""
 
 
 def standing(node: Mapping[str, Any]) -> Standing:
@@ -46,42 +54,69 @@ def standing(node: Mapping[str, Any]) -> Standing:
         version=metadata["resourceVersion"],
         cordoned=cordoned,
         cordoned_by_us=cordoned and any("f:unschedulable" in fields.get("f:spec", {}) for fields in ours),
-        reason=metadata.get("annotations", {}).get(REASON, ""),
+        reason=metadata.get("annotations", {}).get(MARK, ""),
         labels=metadata.get("labels", {}),
+        taints=node.get("spec", {}).get("taints", ()),
     )
 
 
-def _patch(now: Standing, cordoned: bool, reason: str, labels: Mapping[str, str]) -> dict[str, Any]:
+def _patch(now: Standing, tainted: bool, reason: str, labels: Mapping[str, str]) -> dict[str, Any]:
     """Empty if nothing differs. With the version, the server refuses it if the node has changed since we looked."""
-    if (cordoned, reason) == (now.cordoned, now.reason) and not labels:
+    spec: dict[str, Any] = {}
+    if tainted != now.tainted:
+        others = [each for each in now.taints if each["key"] != MARK]
+        spec["taints"] = [*others, TAINT] if tainted else others
+    if now.cordoned_by_us:
+        spec["unschedulable"] = None
+    if not spec and not labels and reason == now.reason:
         return {}
-    metadata = {"resourceVersion": now.version, "annotations": {REASON: reason or None}, "labels": dict(labels)}
-    return {"metadata": metadata, "spec": {"unschedulable": cordoned or None} if cordoned != now.cordoned else {}}
+    metadata = {"resourceVersion": now.version, "annotations": {MARK: reason or None}, "labels": dict(labels)}
+    return {"metadata": metadata, "spec": spec}
 
 
 def mark(now: Standing, why: str) -> dict[str, Any]:
-    return _patch(now, True, "" if now.held_for else why, {})
+    return _patch(now, True, why, {})
 
 
 def pause(now: Standing, last: bool) -> dict[str, Any]:
     """A drain leaves DaemonSets' pods. The Operator's select these labels, so they end when the labels change."""
     on = (name for name, value in now.labels.items() if name.startswith(DEPLOY) and value == "true")
     chosen = (name for name in on if name not in NEVER_PAUSED and (last or name != PAUSED_LAST))
-    return _patch(now, now.cordoned, now.reason, dict.fromkeys(chosen, OUR_PAUSE))
+    return _patch(now, now.tainted, now.reason, dict.fromkeys(chosen, OUR_PAUSE))
 
 
 def keep(now: Standing, why: str) -> dict[str, Any]:
-    """The labels go back, so that an uncordon is all that the node needs once it is mended."""
-    return _patch(now, True, "" if now.held_for else why, dict.fromkeys(now.paused, "true"))
+    """The labels go back, so that only the taint has to go once the node is mended."""
+    return _patch(now, True, why, dict.fromkeys(now.paused, "true"))
 
 
 def release(now: Standing) -> dict[str, Any]:
-    return _patch(now, bool(now.held_for), "", dict.fromkeys(now.paused, "true"))
+    return _patch(now, False, "", dict.fromkeys(now.paused, "true"))
+
+
+def pod_name(pod: Mapping[str, Any]) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def named_by_drain(pods: Iterable[Mapping[str, Any]], dry_run: str) -> dict[str, Any]:
+    """The pods that the output of `kubectl drain --dry-run=client` names, by their uid."""
+    named = set(re.findall(r"^evicting pod (\S+)", dry_run, re.MULTILINE))
+    return {pod["metadata"]["uid"]: pod for pod in pods if pod_name(pod) in named}
+
+
+def eviction(pod: Mapping[str, Any], drain_options: Sequence[str]) -> dict[str, Any]:
+    """The request that evicts this very pod, and no successor of its name."""
+    options: dict[str, Any] = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+    periods = [int(each.partition("=")[2]) for each in drain_options if each.startswith("--grace-period=")]
+    if periods and periods[-1] >= 0:
+        options["gracePeriodSeconds"] = periods[-1]
+    metadata = {key: pod["metadata"][key] for key in ("name", "namespace")}
+    return {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
 
 
 def lingering(pods: Iterable[Mapping[str, Any]], paused: Collection[str]) -> list[str]:
     return [
-        f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        pod_name(pod)
         for pod in pods
         if pod.get("status", {}).get("phase") not in ENDED
         and any(name in paused for name in pod["spec"].get("nodeSelector", {}))
