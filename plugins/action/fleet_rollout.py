@@ -40,7 +40,8 @@ class ActionModule(ActionBase):
     def wishes(self, given: dict[str, Any]) -> dict[str, Any]:
         state = facts.restore(self.variables["ansible_facts"]["gpunode"])
         directories = filter(None, (os.getcwd(), self.variables.get("inventory_dir"), self.variables["playbook_dir"]))
-        cleaned = wishes.read(state, given["wishes"], self._own().needed, list(directories))
+        node = self._own()
+        cleaned = wishes.read(state, given["wishes"], node.needed, list(directories), node.plan.get("work_sources", ()))
         return {**cleaned, "host": cleaned["host"] or self.variables["inventory_hostname"]}
 
     def names(self, given: dict[str, Any]) -> dict[str, Any]:

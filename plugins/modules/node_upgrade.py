@@ -55,6 +55,11 @@ unfinished:
   description: Whether an earlier run began the swap, and neither finished nor undid it.
   returned: from V(plan), when there is an upgrade to make or to finish
   type: bool
+work_sources:
+  description: What could start work on the node during the swap, unless it is drained.
+  returned: from V(plan), when there is an upgrade to make or to finish
+  type: list
+  elements: str
 before:
   description: The former driver.
   returned: success

@@ -17,6 +17,10 @@ HOLD = "python3 -c 'import os, time; os.open(\"/dev/nvidiactl\", os.O_PATH); tim
 HOLDS = "timeout 300 sh -c 'until ls -l /proc/$(systemctl show -P MainPID {})/fd | grep -q ctl; do sleep 0.1; done'"
 UNPLUG = "mount -t tmpfs none /srv/cuda && rm -f /var/cache/apt/archives/*.deb"
 SETTINGS = "/etc/apt /etc/dnf /etc/yum.repos.d /etc/dkms /var/lib/gpunode/driver.json"
+IDLE_CONTAINER = (
+    "cp /usr/bin/sleep /opt/pbs_mom && touch /opt/lib && systemd-run --unit=idle -p Type=exec "
+    "-p BindReadOnlyPaths=$(realpath /usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1):/opt/lib /opt/pbs_mom infinity"
+)
 ONLY_WITH_OLD = "/run/systemd/system/gpunode-settings.service.d"
 
 
@@ -107,8 +111,16 @@ def test_a_shared_node_is_refused_then_rolled_back_then_upgraded_with_no_reboot(
     assert (pinned(node), node.check_output(engine)) == before
 
     node.run_expect([0], f"umount /srv/cuda && rm -r {ONLY_WITH_OLD}")
-    tasks = (step("prepare"), step("swap"), step("finish"), step("plan"), check("not __gpunode_upgrade_plan.needed"))
-    play(NEW, *tasks, gpunode_upgrade_stop_units=["monitor"])
+    # A job's daemon that is unknown to systemd, in what stands for an idle GPU container.
+    node.run_expect([0], IDLE_CONTAINER)
+    wanted = {"nvidia_driver_version": NEW, "gpunode_upgrade_stop_units": ["monitor"]}
+    done = controller.playbook("gpunode.core.upgrade", ["n"], variables=wanted)
+    assert done.rc == 2 and done.changed == 0 and "no scheduler to drain: pbs_mom runs." in done.text, done.output
+    consent = {"gpunode_upgrade_drain": "none", "gpunode_upgrade_holders": "kill"}
+    done = controller.playbook("gpunode.core.upgrade", ["n"], variables=wanted | consent)
+    assert done.rc == 0 and "held by the GPU container of pbs_mom" in done.text, done.output
+    node.run_expect([3, 4], "systemctl is-active idle")
+    play(NEW, check("not __gpunode_upgrade_plan.needed"))
     runs(node, NEW)
     is_shared_as_declared(node)
     assert verify.findings(node) == (0, {})
@@ -134,6 +146,9 @@ def test_with_dnf_a_killed_change_of_branch_is_finished_and_then_rolled_back(boo
         shell(UNPLUG),
         {"block": [step("swap")], "rescue": [shell("grep -q swapping /var/lib/gpunode/upgrade.json")]},
         shell("test ! -e /usr/local/bin/dnf"),
+        # No user can have the driver loaded until a run has finished the swap.
+        shell("! setpriv --reuid=65534 nvidia-modprobe -u && test ! -e /sys/module/nvidia"),
+        shell("modprobe nvidia 2>&1 | grep -q 'being upgraded'"),
         step("plan"),
         check(f"__gpunode_upgrade_plan.before == '{OLD}, open'", "__gpunode_upgrade_plan.needed"),
         step("prepare"),

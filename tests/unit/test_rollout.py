@@ -20,13 +20,13 @@ from tests.unit.builders import CHECKOUT, Tree
 DEFAULTS = yaml.safe_load((CHECKOUT / "roles/gpunode_upgrade/defaults/main.yml").read_text())
 
 
-def read(active=(), enabled=(), needed=True, **given):
+def read(active=(), enabled=(), needed=True, sources=(), **given):
     systemd = Systemd(
         active={f"{name}.service": "active" for name in active},
         ordering={"multi-user.target": tuple(f"{name}.service" for name in enabled)},
     )
     variables = {**DEFAULTS, **{wishes.PREFIX + name: value for name, value in given.items()}}
-    return wishes.read(State(systemd=systemd), variables, needed, ["/nowhere", str(CHECKOUT)])
+    return wishes.read(State(systemd=systemd), variables, needed, ["/nowhere", str(CHECKOUT)], sources)
 
 
 def node(name, after="595.71.05", needed=True, given=None, **facts):
@@ -64,6 +64,9 @@ def test_amounts_as_people_type_them(typed, of_200):
         ({"kubectl_drain_options": [1]}, "a list of options"),
         ({"active": ["slurmd", "kubelet"]}, "from slurmd and kubelet"),
         ({"active": ["ecs"]}, "cannot drain"),
+        ({"enabled": ["pbs"]}, "from pbs, which"),
+        ({"active": ["lsfd"]}, "from lsfd, which"),
+        ({"sources": ["containers run", "ann is logged in"]}, "containers run, ann is logged in.*set it to none"),
     ],
 )
 def test_refusals(given, cause):
@@ -75,6 +78,9 @@ def test_refusals(given, cause):
     ("given", "scheduler", "host"),
     [
         ({}, "none", ""),
+        ({"sources": ["containers run"], "drain": "none"}, "none", ""),
+        ({"sources": ["containers run"], "needed": False}, "none", ""),
+        ({"sources": ["slurmd runs"], "active": ["slurmd"]}, "slurm", ""),
         ({"active": ["slurmd"]}, "slurm", ""),
         ({"enabled": ["slurmd"], "drain_host": "head"}, "slurm", "head"),
         ({"active": ["k3s"], "drain": " Auto"}, "kubernetes", "localhost"),

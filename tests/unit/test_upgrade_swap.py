@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from plugins.module_utils.actions.upgrade import journal, outlook, preparation, swap
+from plugins.module_utils.catalog import upgrade
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.plans.driver.order import Order
 from plugins.module_utils.plans.upgrade.progress import Kept, Progress, Side
@@ -73,6 +74,33 @@ def test_a_finish_that_is_cut_short_leaves_the_next_run_its_tidying(bench, node,
     assert journal.read(node).unfinished and not journal.read(node).new.kept
     bench.swap().finish()
     assert journal.read(node).stage == "done" and not node.exists(kept.path)
+
+
+def test_the_fence_is_up_while_the_packages_change_and_outlasts_a_killed_run(bench, node):
+    bench.meanwhile = Mock(side_effect=SystemExit)
+    with pytest.raises(SystemExit):
+        bench.swap().forwards()
+    assert node.exists(upgrade.FENCE)
+    assert outlook.describe(node, variables(version=NEWER), Wishes())["work_sources"] == []
+
+
+def test_a_runfile_that_must_load_its_module_is_not_fenced(bench, node):
+    journal.write(node, replace(PREPARED, new=Side(Order("runfile", 535, "open", NEWER))))
+    bench.meanwhile = Mock(side_effect=SystemExit)
+    with pytest.raises(SystemExit):
+        bench.swap().forwards()
+    assert not node.exists(upgrade.FENCE)
+
+
+def test_no_reboot_is_asked_for_under_a_job_that_began_while_the_packages_changed(bench, node, monkeypatch):
+    monkeypatch.setattr(swap.chain, "unload", lambda _: "nvidia_drm cannot be unloaded")
+    monkeypatch.setattr(swap.chain, "PATIENCE", 0)
+    bench.meanwhile = lambda: (
+        node.process(7, "0::/job.scope", comm="train"),
+        node.link("/proc/7/fd/3", "/dev/nvidia0"),
+    )
+    with pytest.raises(NodeError, match="held by train"):
+        swap.Swap(node, Wishes("refuse", reboot=True), Mock(), Mock()).forwards()
 
 
 def test_a_driver_that_provision_installed_is_not_its_own_way_back(bench, node):

@@ -6,6 +6,10 @@ RECORD = "/var/lib/gpunode/upgrade.json"
 SCHEMA = 1
 # Not under /var/cache, which may be emptied at any time.
 SHELF = "/var/lib/gpunode/kept"
+# It outlasts a killed run. No initramfs copies it from there, and the first `install` line by file name counts.
+FENCE = "/run/modprobe.d/00-gpunode-upgrade.conf"
+# The runfiles of earlier branches cannot be told not to load the module, and fail if it does not load.
+FIRST_FENCED_RUNFILE = 550
 
 # Each is recorded before the change that it names.
 PREPARING, PREPARED = "preparing", "prepared"
@@ -17,6 +21,13 @@ DAMAGED = "damaged"
 IF_DAMAGED = "Delete it, and provision with the driver that the node is to have."
 
 WAIT, REFUSE, KILL = "wait", "refuse", "kill"
+# Programs that start jobs on their node: of batch systems, clusters, notebooks and CI.
+JOB_DAEMONS = (
+    *("slurmd", "pbs_mom", "sbatchd", "sge_execd", "condor_startd", "kubelet", "nomad", "raylet"),
+    *("jupyterhub", "gitlab-runner", "Runner.Listener", "buildkite-agent"),
+)
+# One runs beside each container of Docker and containerd, or of Podman and CRI-O.
+CONTAINER_MONITORS = ("containerd-shim", "conmon")
 # Some drivers bring these daemons, which keep the GPUs open.
 DRIVER_UNITS = ("nvidia-gridd.service", "nvidia-topologyd.service", "nvidia-powerd.service")
 DISPLAY_MODULES = ("nvidia_drm", "nvidia_modeset")

@@ -7,6 +7,7 @@ import re
 import shlex
 from typing import Any, Mapping, Sequence
 
+from ...module_utils.checks.finding import shortened
 from ...module_utils.errors import NodeError
 from ...module_utils.plans import values
 from ...module_utils.state.node import State
@@ -20,10 +21,13 @@ AGENTS = {
     **dict.fromkeys(("kubelet", "k3s", "k3s-agent", "rke2-server", "rke2-agent"), KUBERNETES),
     **dict.fromkeys(("k0sworker", "snap.microk8s.daemon-kubelite"), KUBERNETES),
     **dict.fromkeys(("snap.kubelet-eks.daemon", "snap.kubelet.daemon", "snap.k8s.kubelet"), KUBERNETES),
-    **dict.fromkeys(("ecs", "nomad"), TASKS),
+    **dict.fromkeys(
+        ("ecs", "nomad", "pbs", "pbs_mom", "lsfd", "lsfd-sbatchd", "gridengine-exec", "condor", "flux"), TASKS
+    ),
 }
 # Those that all nodes must agree on, and the least that each may be.
 AMOUNTS = {"canary": 0, "batch_size": 1, "failure_budget": 0}
+MOST_SOURCES = 6
 NODE_NAME = r"\w[\w.-]{0,252}"
 # Ours to set, or they would leave pods behind, step around disruption budgets or drain in another cluster.
 BARRED_OPTIONS = (
@@ -58,8 +62,8 @@ def _task_file(name: str, value: object, directories: Sequence[str]) -> str:
     return found
 
 
-def _found(state: State) -> str:
-    """An agent that is only enabled counts, since a reboot would start it."""
+def _found(state: State, work_sources: Sequence[str]) -> str:
+    """The scheduler that `auto` drains. An agent that is only enabled counts, since a reboot would start it."""
     present = {*state.systemd.active, *state.systemd.ordering.get("multi-user.target", ())}
     agents = {name: kind for name, kind in AGENTS.items() if f"{name}.service" in present}
     kinds = set(agents.values())
@@ -68,10 +72,17 @@ def _found(state: State) -> str:
             f"The node gets work from {' and '.join(agents)}, which {PREFIX}drain: auto cannot drain. "
             f"Give {PREFIX}drain_tasks and {PREFIX}resume_tasks, or set {PREFIX}drain to slurm, kubernetes or none."
         )
+    if not kinds and work_sources:
+        listed_sources = ", ".join(shortened(work_sources, MOST_SOURCES))
+        raise NodeError(
+            f"Work could start during the swap, and {PREFIX}drain: auto finds no scheduler to drain: "
+            f"{listed_sources}. End that, give {PREFIX}drain_tasks and {PREFIX}resume_tasks, or set {PREFIX}drain to "
+            "slurm or kubernetes. To upgrade the node undrained, set it to none."
+        )
     return next(iter(kinds), NONE)
 
 
-def _scheduler(state: State, given: object, files: Mapping[str, str], needed: bool) -> str:
+def _scheduler(state: State, given: object, files: Mapping[str, str], needed: bool, work_sources: Sequence[str]) -> str:
     wished = values.choice(f"{PREFIX}drain", given, (AUTO, SLURM, KUBERNETES, TASKS, NONE))
     own = [bool(files["drain_tasks"]), bool(files["resume_tasks"])]
     if wished == TASKS or any(own):
@@ -81,7 +92,7 @@ def _scheduler(state: State, given: object, files: Mapping[str, str], needed: bo
             raise NodeError(f"Draining by your own tasks needs both {PREFIX}drain_tasks and {PREFIX}resume_tasks.")
         return TASKS
     try:
-        return _found(state) if wished == AUTO else wished
+        return _found(state, work_sources) if wished == AUTO else wished
     except NodeError:
         if needed:
             raise
@@ -110,7 +121,13 @@ def names_for(given: str, hostname: str, inventory_name: str) -> list[str]:
     return [given] if given else list(dict.fromkeys(both))
 
 
-def read(state: State, variables: Mapping[str, Any], needed: bool, directories: Sequence[str]) -> dict[str, Any]:
+def read(
+    state: State,
+    variables: Mapping[str, Any],
+    needed: bool,
+    directories: Sequence[str],
+    work_sources: Sequence[str] = (),
+) -> dict[str, Any]:
     given = {name[len(PREFIX) :]: value for name, value in variables.items()}
 
     def matching(name: str, pattern: str, expected: str) -> str:
@@ -119,7 +136,7 @@ def read(state: State, variables: Mapping[str, Any], needed: bool, directories: 
     files = {
         name: _task_file(name, given[name], directories) for name in ("drain_tasks", "resume_tasks", "verify_tasks")
     }
-    scheduler = _scheduler(state, given["drain"], files, needed)
+    scheduler = _scheduler(state, given["drain"], files, needed, work_sources)
     return {
         **files,
         "task_files": list(filter(None, files.values())),

@@ -20,7 +20,9 @@ argument_specs:
         type: raw
         default: 0
       gpunode_upgrade_drain:
-        description: V(slurm), V(kubernetes), V(tasks), V(none), or V(auto) to find the scheduler on the node.
+        description:
+          - V(slurm), V(kubernetes), V(tasks), V(none), or V(auto) to find the scheduler on the node.
+          - V(auto) refuses a node on which something that it cannot drain could start work. V(none) is consent to upgrade such a node.
         type: str
         default: auto
       gpunode_upgrade_drain_timeout:
@@ -66,7 +68,7 @@ argument_specs:
         type: str
         default: ""
       gpunode_upgrade_holders:
-        description: What to do when processes still hold the GPUs after the drain, V(wait), V(refuse) or V(kill).
+        description: What to do when processes or GPU containers still hold the GPUs after the drain, V(wait), V(refuse) or V(kill).
         type: str
         default: wait
       gpunode_upgrade_holders_timeout:

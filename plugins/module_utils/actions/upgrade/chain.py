@@ -17,7 +17,7 @@ from ...plans import activation, devices
 from ...plans.steps import Run, Terminate, alone
 from ...plans.upgrade import chain
 from ...plans.upgrade.wishes import PREFIX, Wishes
-from ...probes import hardware, machine, processes, systemd
+from ...probes import driver_mounts, hardware, machine, processes, systemd
 from ...probes import upgrade as probe
 from ...probes.unit_files import Units
 from ...state.hardware import Holder
@@ -25,6 +25,7 @@ from ...state.node import State
 from .. import dcgm
 from ..activate import Activation
 from ..perform import perform, wait_until
+from . import fence
 
 # For a monitor's nvidia-smi to end, which has the GPUs open for a moment.
 PATIENCE = 5
@@ -40,7 +41,11 @@ def look(host: Host) -> State:
 
 
 def strangers(host: Host, state: State, extra: Sequence[str]) -> list[Holder]:
-    return chain.strangers(state, processes.holders(host, processes.ANY_NODE), extra)
+    """The holders of the GPUs that are not ours. An idle GPU container counts: it would keep the former libraries."""
+    holders = processes.holders(host, processes.ANY_NODE)
+    busy = {each.pid for each in holders}
+    idle = (replace(each, name=f"the GPU container of {each.name}") for each in driver_mounts.probe(host))
+    return chain.strangers(state, [*holders, *(each for each in idle if each.pid not in busy)], extra)
 
 
 def await_free_gpus(host: Host, state: State, wishes: Wishes) -> list[str]:
@@ -70,15 +75,21 @@ def await_free_gpus(host: Host, state: State, wishes: Wishes) -> list[str]:
     return killed
 
 
-def stop(host: Host, extra: Sequence[str]) -> list[str]:
-    """Units that require these, such as an engine, stay up: their requirement is met again afterwards."""
-    state = look(host)
-    up = [unit for unit in chain.units(state, extra) if state.systemd.active.get(unit, "failed") != "failed"]
-    for unit in up:
-        perform(host, state, alone("stop", unit, timeout=STOP_TIMEOUT))
+def stop(host: Host, extra: Sequence[str], wishes: Wishes) -> list[str]:
+    """Stops our units and the daemon, and ends with free GPUs.
+
+    Units that require these, such as an engine, stay up: their requirement is met again afterwards.
+    """
+    state, done = look(host), []
+    for unit in chain.units(state, extra):
+        if state.systemd.active.get(unit, "failed") != "failed":
+            # A stop may take minutes, and a job that began meanwhile must not lose the fabric or MPS.
+            done += await_free_gpus(host, state, wishes)
+            perform(host, state, alone("stop", unit, timeout=STOP_TIMEOUT))
+            done.append(f"stop {unit}")
     for daemon in state.persistenced.host_daemons:
         perform(host, state, Terminate(daemon.pid))
-    return [f"stop {unit}" for unit in up]
+    return done + await_free_gpus(host, look(host), wishes)
 
 
 def unload(host: Host) -> str:
@@ -144,6 +155,7 @@ class Start:
     def run(self, units: Sequence[str], modules: Sequence[str]) -> None:
         """The reload is forced: a container that it takes the GPUs from has lost its driver anyway."""
         host, stages = self._host, self.activation
+        fence.take_down(host)
         stages.run(partial(activation.reload_systemd, force=True))
         self._attempt(lambda: stages.run(*devices.STAGES))
         if not activation.driver_is_usable(stages.state):

@@ -17,12 +17,13 @@ from ...plans.upgrade import chain as chain_plan
 from ...plans.upgrade import plan
 from ...plans.upgrade.progress import Side
 from ...plans.upgrade.wishes import Wishes
-from ...probes import driver, examination, hardware, machine, processes
+from ...probes import driver, driver_mounts, examination, hardware, machine
 from ...probes import upgrade as probe
+from ...probes.health import kernel_log
 from ..activate import Activation
 from ..driver.module_cache import EntriesWantedError, ModuleCache
 from ..driver.runfile import Fetch
-from . import chain, journal, placement, preparation, shelf
+from . import chain, fence, journal, placement, preparation, shelf
 
 # With less, a full disk may be why the swap failed, and the new packages make room for the way back.
 ROOM_MIB = 1024
@@ -61,8 +62,6 @@ class Swap:
             links=tuple(each for each in journal.saved(self._host, enabling) if each.link),
             mig_gpus=chain_plan.mig_gpus(state) if state.mig_managers else (),
         )
-        for scope in processes.gpu_container_scopes(self._host):
-            self._warn(f"{scope} has the former driver's libraries. Restart that container before it uses a GPU.")
 
     def _is_loaded(self, side: Side) -> bool:
         loaded = driver.probe(self._host, "/")
@@ -70,14 +69,26 @@ class Swap:
 
     def _make_way(self, side: Side) -> str:
         """Why a reboot must follow, if it must."""
-        self.done += chain.stop(self._host, (*self._wishes.stop_units, *self.progress.units))
+        if plan.can_be_fenced(side.order):
+            fence.put_up(self._host)
+        else:
+            fence.take_down(self._host)
+        self.done += chain.stop(self._host, (*self._wishes.stop_units, *self.progress.units), self._wishes)
         refusal = chain.unload(self._host)
         if not refusal or self._is_loaded(side):
             return ""
         plan.require_loadable(refusal, self._wishes)
-        # A reboot would kill what began since the GPUs were found free.
-        self.done += chain.await_free_gpus(self._host, chain.look(self._host), self._wishes)
+        self._await_free_gpus()  # the modules may stay for a job that began just now
         return refusal
+
+    def _await_free_gpus(self) -> None:
+        self.done += chain.await_free_gpus(self._host, chain.look(self._host), self._wishes)
+
+    def _ask_for_reboot(self, reasons: list[str]) -> None:
+        """A reboot would kill what began since the GPUs were last found free."""
+        if reasons:
+            self._await_free_gpus()
+        self.reboot_reasons = reasons
 
     def _enable_again(self) -> None:
         """A package that goes disables its unit, and its successor of another name need not enable it."""
@@ -99,7 +110,7 @@ class Swap:
             refusal = f"driver {side.order.version} has no module for {boot.state.kernels.running}, which is running"
             plan.require_loadable(refusal, self._wishes)
         if refusal:
-            self.reboot_reasons = [refusal]
+            self._ask_for_reboot([refusal])
         else:
             self.resume(may_reboot=self._wishes.reboot)
 
@@ -133,7 +144,7 @@ class Swap:
             placement.require_way_back(host, progress)
             if self._is_loaded(progress.former):  # whoever holds the GPUs is waiting for its libraries
                 return ""
-            self.done += chain.await_free_gpus(host, chain.look(host), self._wishes)
+            self._await_free_gpus()
             return self._make_way(progress.former)
         except NodeError:
             chain.Start(host).run(progress.units, progress.modules)
@@ -174,7 +185,7 @@ class Swap:
         start.run(progress.units, progress.modules)
         self.done += start.activation.done
         if may_reboot and start.activation.state.pending.mig_mode:
-            self.reboot_reasons = reboot.reboot_reasons(hardware.with_smi(self._host, start.activation.state))
+            self._ask_for_reboot(reboot.reboot_reasons(hardware.with_smi(self._host, start.activation.state)))
         if not self.reboot_reasons:
             self._verify(version, progress.modules if forwards else (), start.complaints)
             self._enter(upgrade.VERIFIED if forwards else upgrade.ROLLED_BACK)
@@ -189,9 +200,13 @@ class Swap:
             *summary.problems(failures),
         ]
         if faults:
+            kernel_log.remember(self._host)  # for the run that later verifies a node that was left drained
             raise NodeError("\n".join((f"Driver {version} fails the verification.", *faults, *complaints)))
         for each in (each for each in doctor.diagnose(state) if each.status == FAIL):
             self._warn(f"{each.id}{', as before the upgrade' * (each.id in earlier)}: {each.summary} {each.fix}")
+        for container, mounted in driver_mounts.probe(self._host).items():
+            if mounted != version:
+                self._warn(f"The container of {container} began during the swap, with driver {mounted}. Restart it.")
         for complaint in complaints:
             self._warn(complaint)
 

@@ -126,6 +126,11 @@ def require_possible(state: State, order: Order, wishes: Wishes) -> None:
     require_loadable(kernel_reason(state), wishes)
 
 
+def can_be_fenced(order: Order) -> bool:
+    """Whether this driver can be installed while modprobe refuses to load it."""
+    return order.source != RUNFILE or order.branch >= upgrade.FIRST_FENCED_RUNFILE
+
+
 def kernel_reason(state: State, new: Side | None = None) -> str:
     """Why the running kernel will have no module of the new driver. The packages tell more, once they are chosen."""
     running = state.kernels.get(state.kernels.running)
@@ -214,7 +219,7 @@ def steps(state: State, wishes: Wishes, holders: Sequence[Holder], display: bool
         f"Stop: {', '.join(running) or 'no unit'}.",
         f"A reboot is foreseen, and is {'' if wishes.reboot else 'not '}allowed: {reason}."
         if reason
-        else "Unload the modules, swap the packages and load the new modules. No reboot is foreseen.",
+        else "Unload the modules, bar them while the packages change, and load the new ones. No reboot is foreseen.",
         *(
             f"{unit} loads the modules at boot, and is not run again: options that it gives wait for the next boot."
             for unit in state.systemd.module_loaders

@@ -1,0 +1,98 @@
+"""What keeps work from starting during a swap, and what an upgrade counts as work."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from plugins.module_utils.actions.upgrade import chain, fence
+from plugins.module_utils.catalog import upgrade
+from plugins.module_utils.errors import NodeError
+from plugins.module_utils.host import SYSTEM_PATH
+from plugins.module_utils.plans.upgrade.wishes import Wishes
+from plugins.module_utils.probes import driver_mounts, work_sources
+from tests.unit.builders import HEALTHY, changed
+
+MODPROBE = shutil.which("modprobe", path=":".join(SYSTEM_PATH))
+LIBRARY = "/usr/lib/x86_64-linux-gnu/libcuda.so.580.126.09"
+ROOT = "20 1 0:40 / / rw - overlay overlay rw\n"
+SCOPE = "docker-0123456789ab.scope"
+
+
+@pytest.mark.skipif(not MODPROBE, reason="kmod is not installed")
+@pytest.mark.parametrize(
+    ("theirs", "asked", "outcome"),
+    [
+        ("", "nvidia", "install echo"),
+        ("install nvidia modprobe -i nvidia-current", "nvidia", "install echo"),
+        ("install nvidia-uvm modprobe nvidia ; modprobe -i nvidia-current-uvm", "nvidia-uvm", "install echo"),
+        ("softdep nvidia post: nvidia-uvm", "nvidia", "NVreg_ModifyDeviceFiles=gpunode_upgrade_is_under_way"),
+    ],
+)
+def test_the_real_modprobe_obeys_the_fence_beside_the_vendors_rules(live, theirs, asked, outcome):
+    fence.put_up(live)
+    live.put("/etc/modprobe.d/nvidia.conf", f"{theirs}\n")
+    for name in ("nvidia", "nvidia-uvm"):  # depmod takes any ELF file
+        live.put(f"/lib/modules/1/{name}.ko", Path(MODPROBE).read_bytes())
+    subprocess.run([MODPROBE.replace("modprobe", "depmod"), "-b", live.root, "1"], capture_output=True, check=True)
+    configs = [f"--config={live.root}/{each}/modprobe.d" for each in ("etc", "run")]
+    command = [MODPROBE, f"--dirname={live.root}", "--set-version=1", *configs, "--show-depends", asked]
+    assert outcome in subprocess.check_output(command, text=True).splitlines()[0]
+
+
+def container(tree, pid, namespace, mounted="", comm="sleep"):
+    tree.process(pid, f"0::/system.slice/{SCOPE}", comm=comm)
+    tree.link(f"/proc/{pid}/ns/mnt", f"mnt:[{namespace}]")
+    tree.put(f"/proc/{pid}/mountinfo", ROOT + (mounted and f"21 20 8:1 {mounted} {LIBRARY} ro - ext4 /dev/sda1 rw\n"))
+
+
+@pytest.mark.parametrize("source", [LIBRARY, f"{LIBRARY}//deleted"])
+def test_an_idle_gpu_container_holds_the_gpus_and_a_privileged_one_does_not(live, monkeypatch, source):
+    monkeypatch.setattr(chain, "PATIENCE", 0)
+    container(live, 1, 1)
+    container(live, 50, 2, comm="kube-proxy")
+    live.put("/proc/50/root/dev/nvidiactl")
+    assert chain.await_free_gpus(live, HEALTHY, Wishes(upgrade.REFUSE)) == []
+    container(live, 100, 3, source, "bash")
+    container(live, 99, 3, source)
+    assert list(driver_mounts.probe(live).values()) == ["580.126.09"]
+    with pytest.raises(NodeError, match=rf"held by the GPU container of sleep \(process 99, {SCOPE}\)\. "):
+        chain.await_free_gpus(live, HEALTHY, Wishes(upgrade.REFUSE))
+
+
+def test_a_service_that_inherits_the_hosts_own_mount_is_no_container(live):
+    container(live, 1, 1, LIBRARY)
+    container(live, 50, 2, LIBRARY)
+    assert driver_mounts.probe(live) == {}
+
+
+def test_a_job_that_begins_while_units_stop_keeps_its_fabric(live, monkeypatch):
+    active = dict.fromkeys(("gpunode-mps.service", "nvidia-fabricmanager.service"), "active")
+    stopped = []
+
+    def stop(_host, _state, step):
+        stopped.append(step.unit)
+        live.process(7, "0::/job.scope", comm="train")
+        live.link("/proc/7/fd/3", "/dev/nvidia0")
+
+    monkeypatch.setattr(chain, "PATIENCE", 0)
+    monkeypatch.setattr(chain, "perform", stop)
+    monkeypatch.setattr(chain, "look", lambda _: changed(HEALTHY, systemd={"active": active}))
+    with pytest.raises(NodeError, match="held by train"):
+        chain.stop(live, (), Wishes(upgrade.REFUSE))
+    assert stopped == ["gpunode-mps.service"]
+
+
+def test_who_could_start_work(live, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", "1000")
+    for pid, uid in enumerate((0, 120, 1000), 10):
+        live.process(pid, f"0::/user.slice/user-{uid}.slice/session-{pid}.scope", comm="bash")
+    live.process(20, "0::/user.slice/user-1002.slice/user@1002.service/init.scope", comm="systemd")
+    live.process(21, "0::/system.slice/docker.service", comm="dockerd")
+    assert work_sources.probe(live) == []
+    live.process(30, "0::/user.slice/user-1001.slice/session-4.scope", comm="tmux: server")
+    live.process(31, "0::/system.slice/rc-local.service", comm="pbs_mom")
+    live.process(32, "0::/system.slice/containerd.service", comm="containerd-shim")
+    live.answer("id -nu 1001", "ann\n")
+    assert work_sources.probe(live) == ["pbs_mom runs", "containers run", "ann is logged in"]
