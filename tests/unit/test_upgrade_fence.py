@@ -34,10 +34,10 @@ def test_the_real_modprobe_obeys_the_fence_beside_the_vendors_rules(live, theirs
     fence.put_up(live)
     live.put("/etc/modprobe.d/nvidia.conf", f"{theirs}\n")
     for name in ("nvidia", "nvidia-uvm"):  # depmod takes any ELF file
-        live.put(f"/lib/modules/1/{name}.ko", Path(MODPROBE).read_bytes())
-    subprocess.run([MODPROBE.replace("modprobe", "depmod"), "-b", live.root, "1"], capture_output=True, check=True)
+        live.put(f"/lib/modules/6.1/{name}.ko", Path(MODPROBE).read_bytes())
+    subprocess.run([MODPROBE.replace("modprobe", "depmod"), "-b", live.root, "6.1"], capture_output=True, check=True)
     configs = [f"--config={live.root}/{each}/modprobe.d" for each in ("etc", "run")]
-    command = [MODPROBE, f"--dirname={live.root}", "--set-version=1", *configs, "--show-depends", asked]
+    command = [MODPROBE, f"--dirname={live.root}", "--set-version=6.1", *configs, "--show-depends", asked]
     assert outcome in subprocess.check_output(command, text=True).splitlines()[0]
 
 
