@@ -113,3 +113,10 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
         node.empty(300)
     with pytest.raises(NodeError, match="no node named ALL"):
         SlurmNode(Host(), ["ALL"])
+
+    saving = "SuspendProgram=/bin/true ResumeProgram=/bin/true SuspendTime=86400"
+    head.check_output(f"printf '%s\\n' {saving} >>/etc/slurm/slurm.conf; systemctl restart slurmctld")
+    with pytest.raises(NodeError, match="power saving"):
+        node.rehearse()
+    head.check_output("scontrol update SuspendExcStates=DRAIN")
+    node.rehearse()

@@ -1,5 +1,6 @@
 """The rollout's decisions, and the drain's."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
@@ -261,6 +262,31 @@ def test_no_step_lifts_or_hides_a_drain_that_slurm_has_added(states, reason):
     assert not slurm.is_ours(now) and "slurmctld's log" in slurm.held_for(now)
     for update in (slurm.mark(now, "why"), slurm.follow(now), slurm.release(now)):
         assert update[0] == "State=DRAIN" and update[1].startswith(f"Reason={slurm.held_for(now)}")
+
+
+@pytest.mark.parametrize(
+    ("changes", "partitions_time", "refused"),
+    [
+        ({}, "GLOBAL", True),
+        ({"Program": "(null)"}, "GLOBAL", False),
+        ({"Time": "INFINITE"}, "GLOBAL", False),
+        ({"Time": "INFINITE"}, "300", True),
+        ({}, "INFINITE", False),
+        ({"ExcStates": "DOWN,drain"}, "GLOBAL", False),
+        ({"ExcParts": "cpu,gpu"}, "GLOBAL", False),
+        ({"ExcNodes": "a[1,2]:1,n[1,7]"}, "GLOBAL", False),
+        ({"ExcNodes": "n[1,7]:1"}, "GLOBAL", True),
+    ],
+)
+def test_a_node_that_power_saving_would_switch_off_is_refused(live, monkeypatch, changes, partitions_time, refused):
+    monkeypatch.setattr(live, "which", lambda name, _: name)
+    config = {"ExcNodes": "(null)", "Program": "/sbin/off", "Time": "600 sec", "Timeout": "30 sec", **changes}
+    live.answer("show config", "".join(f"Suspend{name:<16} = {value}\n" for name, value in config.items()))
+    live.answer("show node", "NodeName=n1\n   State=IDLE\n   Partitions=gpu \n")
+    live.answer("show partition gpu", f"   SuspendTimeout=GLOBAL SuspendTime={partitions_time}\n")
+    live.answer("show hostnames n[1,7]", "n1\nn7\n")
+    with pytest.raises(NodeError, match="SuspendExcStates") if refused else contextlib.nullcontext():
+        SlurmNode(live, ["n1"]).rehearse()
 
 
 def test_a_node_that_slurm_is_about_to_reboot_is_not_upgraded(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any, Sequence
 
 from ...errors import NodeError
 from ...host import SYSTEM_PATH, Host, Result
+from ...plans.drain import power_saving
 from ...plans.drain import slurm as plan
 from ...plans.slurm_node import BUSY, GOING_DOWN, Standing, standing
 from ..perform import wait_until
@@ -70,9 +71,25 @@ class SlurmNode:
             raise NodeError(f"Slurm is about to reboot or power down {self.name}. Run again when that is over.")
         return now
 
+    def _would_be_suspended(self) -> bool:
+        config = power_saving.settings(self._must("show", "config"))
+        if "SuspendProgram" not in config:
+            return False
+        spared = power_saving.always_spared(config)
+        if spared and self.name in self._must("show", "hostnames", spared).split():
+            return False
+        listed = "".join(re.findall(r"(?m)^ +Partitions=(\S+)", self._must("show", "node", self.name)))
+        partitions = {name: self._must("show", "partition", name) for name in listed.split(",") if name}
+        return power_saving.suspends_drained(config, partitions)
+
     def rehearse(self) -> None:
-        """scontrol has no dry run."""
+        """Refuses a node that would not stay up for the swap. scontrol has no dry run."""
         self._staying_up()
+        if self._would_be_suspended():
+            raise NodeError(
+                f"Slurm's power saving could switch {self.name} off in mid-swap. Add DRAIN to SuspendExcStates, "
+                "or the node's own name to SuspendExcNodes."
+            )
 
     def mark(self, why: str) -> None:
         self._update(plan.mark(self._staying_up(), why))
