@@ -10,6 +10,7 @@ from plugins.module_utils.actions.upgrade import journal, outlook, preparation, 
 from plugins.module_utils.catalog import upgrade
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.plans.driver.order import Order
+from plugins.module_utils.plans.driver.transactions import Outcome
 from plugins.module_utils.plans.upgrade.progress import Kept, Progress, Side
 from plugins.module_utils.plans.upgrade.wishes import Wishes
 from plugins.module_utils.state.hardware import SmiGpu
@@ -133,6 +134,22 @@ def test_mig_may_wait_for_the_operators_manager_once_the_drain_has_paused_it(ben
     assert outlook.describe(node, variables(version=NEWER), Wishes())["needed"]  # as after a killed run
     bench.swap().forwards()
     assert journal.read(node).stage == "verified"
+
+
+def test_32_bit_libraries_are_not_lost_unasked(bench, node, monkeypatch):
+    monkeypatch.setattr(preparation.shelf, "keep_modules", Mock())
+
+    def keep(**wishes):
+        work = preparation.Preparation(node, bench.state, order(bench.state, version=NEWER), Wishes(**wishes), Mock())
+        work._keep_former(PREPARED, Outcome())
+        return work.warnings
+
+    node.put("/usr/lib/libcuda.so.1", b"\x7fELF\x02")
+    assert keep() == []
+    node.put("/usr/lib/i386-linux-gnu/libcuda.so.1", b"\x7fELF\x01")
+    with pytest.raises(NodeError, match=r"32-bit libraries.*without_rollback"):
+        keep()
+    assert "32-bit" in keep(without_rollback=True)[0]
 
 
 def test_mig_parteds_unit_must_make_the_instances_again(bench):

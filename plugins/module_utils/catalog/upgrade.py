@@ -21,6 +21,7 @@ DAMAGED = "damaged"
 IF_DAMAGED = "Delete it, and provision with the driver that the node is to have."
 
 WAIT, REFUSE, KILL = "wait", "refuse", "kill"
+DIRECTORIES_32_BIT = ("/usr/lib/i386-linux-gnu", "/usr/lib32", "/usr/lib")
 # Programs that start jobs on their node: of batch systems, clusters, notebooks and CI.
 JOB_DAEMONS = (
     *("slurmd", "pbs_mom", "sbatchd", "sge_execd", "condor_startd", "kubelet", "nomad", "raylet"),

@@ -12,6 +12,8 @@ from ..state.upgrade import Upgrade
 from . import records
 from .text import number
 
+ELF_32 = b"\x7fELF\x01"
+
 
 @contextlib.contextmanager
 def opened(host: Host) -> Iterator[dict[str, Any]]:
@@ -45,6 +47,12 @@ def modules(host: Host) -> list[str]:
     """The driver's that are loaded and those that use them, such as nvidia_fs, in an order to unload them in."""
     loaded = (name for name in upgrade.MODULES if host.exists(f"/sys/module/{name}/initstate"))
     return list(dict.fromkeys(each for name in loaded for each in _with_users(host, name)))
+
+
+def libraries_32_bit(host: Host) -> list[str]:
+    """The driver's 32-bit libraries."""
+    paths = (f"{each}/{name}" for each in upgrade.DIRECTORIES_32_BIT for name in ("libcuda.so.1", "libGLX_nvidia.so.0"))
+    return [path for path in paths if host.read_bytes(path, len(ELF_32)) == ELF_32]
 
 
 def drives_a_display(host: Host) -> bool:

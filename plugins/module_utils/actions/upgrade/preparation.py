@@ -18,6 +18,7 @@ from ...plans.upgrade import progress as sides
 from ...plans.upgrade.progress import Progress, Side
 from ...plans.upgrade.wishes import PREFIX, Wishes, digest
 from ...probes import machine, platform
+from ...probes import upgrade as probe
 from ...state.node import State
 from ..driver import preparation
 from ..driver.runfile import Fetch
@@ -142,6 +143,11 @@ class Preparation:
                 former = self._with_runfile(former)
             except NodeError as error:
                 causes.append(str(error))
+        libraries = probe.libraries_32_bit(self._host)
+        if libraries and not progress.unfinished:
+            causes.append(
+                f"Its 32-bit libraries, such as {libraries[0]}, would go and cannot be kept. Remove them first."
+            )
         if causes and not self._wishes.without_rollback:
             raise plan.no_way_back(progress.before, causes)
         self.warnings += [f"There is no way back to driver {progress.before}. {each}" for each in causes]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+
 from ...state.node import State
 from ..finding import FAIL, SKIP, WARN, Finding
 from ..registry import finds
@@ -37,7 +39,7 @@ def refused(state: State) -> Finding:
     if not events or none_missing:
         return no_cause_logged(name, state, "The kernel has refused no module that is missing.", none_missing)
     last = events[-1]
-    fix = FIXES["drm" if "Unknown symbol drm_" in last.text else last.kind].format(state.kernels.running)
+    fix = FIXES["drm" if "Unknown symbol drm_" in last.text else last.kind].format(shlex.quote(state.kernels.running))
     return Finding(name, FAIL, "The kernel refused to load the module.", [*map(quoted, events)], fix)
 
 
