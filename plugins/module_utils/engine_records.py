@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, Sequence
 
-from . import passwords, proxy_settings
+from . import engine_secrets, proxy_settings
 
 
 def _parsed(text: str) -> dict[str, Any]:
@@ -24,9 +24,9 @@ def files(text: str) -> list[str]:
 
 
 def _has_secret(change: dict[str, Any], proxies: Sequence[str]) -> bool:
-    name = ".".join(map(str, change["key"]))
-    settings = json.dumps([{name: change.get("before")}, {name: change.get("after")}])
-    return passwords.without(proxy_settings.without(settings, proxies), is_settings=True) != settings
+    key, text = tuple(map(str, change["key"])), json.dumps(change)
+    is_masked = any(engine_secrets.masked(key, each) != each for each in (change.get("before"), change.get("after")))
+    return is_masked or proxy_settings.without(text, proxies) != text
 
 
 def without_secrets(text: str, proxies: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """No secret ships in a sealed image unless its author says so."""
 
 import json
+import os
 
 import pytest
 from hypothesis import given
@@ -102,6 +103,16 @@ def test_an_enrolled_key_goes_and_the_summary_says_what_follows(live):
     live.put("/var/lib/dkms/mok.pub", "certificate")
     assert "cannot sign modules for a later kernel" in erase(live)[1][-1]
     assert live.names("/var/lib/dkms") == []
+
+
+@pytest.mark.parametrize("has_other_name", [False, True])
+def test_a_deleted_keys_blocks_are_overwritten_unless_another_file_has_them(live, has_other_name):
+    system(live).put("/var/lib/dkms/mok.key", KEY)
+    if has_other_name:
+        os.link(f"{live.root}/var/lib/dkms/mok.key", f"{live.root}/original")
+    with open(f"{live.root}/var/lib/dkms/mok.key") as deleted:
+        erase(live)
+        assert deleted.read() == (KEY if has_other_name else "\0" * len(KEY))
 
 
 def test_the_plan_passes_the_drivers_key_and_the_answers_on():

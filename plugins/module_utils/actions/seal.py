@@ -25,6 +25,7 @@ from ..state.workloads import Workloads
 # So that the next run can finish one that was cut short: the hostname is known by cloud-init's state, and without
 # the keys no new SSH connection succeeds.
 ORDER = {identity.HOSTNAME: -1, identity.HOST_KEYS: 1, identity.AUTHORIZED_KEYS: 2}
+SECRET = (identity.SIGNING_KEYS, identity.BACKUPS, identity.CREDENTIALS)
 
 
 def _edit(host: Host, path: str, change: Callable[[str], str]) -> None:
@@ -53,10 +54,21 @@ def _without(trace: Trace, text: str, files: Files, seal: Seal, keys: set[str]) 
     return ssh_keys.without(text, keys)
 
 
+def _overwrite(files: Files, top: str) -> None:
+    """Nothing that a link leads to or that has another name, since that file stays."""
+    host = files.host
+    for path, _size in () if host.readlink(top) else files.below(top):
+        found = host.stat(path)
+        if found and found.st_nlink == 1:
+            host.overwrite(path)
+
+
 def _erase(files: Files, traces: Sequence[Trace], seal: Seal, keys: set[str]) -> None:
     host = files.host
     for trace in sorted(traces, key=lambda each: ORDER.get(each.kind, 0)):
         if trace.action == identity.REMOVE:
+            if trace.kind in SECRET:
+                _overwrite(files, trace.path)
             host.remove_tree(trace.path)
         elif trace.action == identity.EMPTY:
             host.empty(trace.path)
