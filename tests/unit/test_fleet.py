@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils.state.gaps import DENIED, Gap
 from plugins.module_utils.diagnosis import diagnose
+from plugins.module_utils.state.gaps import DENIED, Gap
 from plugins.module_utils.state.parts import Part
 from plugins.plugin_utils.fleet import areas, names, page, report, text
 from tests.unit import fleets

@@ -12,7 +12,7 @@ from typing import Any, Mapping, Sequence
 from ...module_utils.checks.finding import FAIL, PASS, SKIP, WARN
 from ...module_utils.checks.judge import CRASHED, REASONS
 
-# Area -> the checks that must pass. Of several that are joined by `|`, one will do. Any other area needs all its checks.
+# Area -> the checks that must pass; of those joined by `|`, one will do. Any other area needs all its checks.
 PROOF = {
     "boot": ("failed_unit", "initramfs"),
     "cdi": ("spec",),
