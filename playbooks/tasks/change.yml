@@ -14,8 +14,8 @@
 - name: Write the command, the module options and the units
   gpunode.core.node_files:
     files: >-
-      {{ __gpunode_common_plan.files + __nvidia_driver_plan.files + __nvidia_container_toolkit_plan.files
-         + __nvidia_modules_plan.files + __nvidia_persistenced_plan.files + __nvidia_fabric_plan.files + __gpunode_boot_plan.files }}
+      {{ __gpunode_common_plan.files + __nvidia_driver_plan.files + __nvidia_modules_plan.files
+         + __nvidia_persistenced_plan.files + __nvidia_fabric_plan.files + __gpunode_boot_plan.files }}
   when: __gpunode_survey.due.files
 
 # Before the activation, whose failure they may explain.

@@ -27,8 +27,8 @@ def survey(plan: Callable[[str], Plan], node: Plan, driver: Plan, in_place: dict
 
     due = {
         "driver": packages,
-        "files": packages or differ(node, driver, toolkit, *(plans[each] for each in WRITERS)),
-        "toolkit": packages or bool(toolkit["install"] or toolkit["options"]) or differ(toolkit["cdi"]),
+        "files": packages or differ(node, driver, *(plans[each] for each in WRITERS)),
+        "toolkit": packages or bool(toolkit["install"] or toolkit["options"]) or differ(toolkit, toolkit["cdi"]),
         "parts": parts,
     }
     settled = not any(due.values()) and not toolkit["rehearsals"] and bool(in_place.get("activated"))

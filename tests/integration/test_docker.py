@@ -115,8 +115,10 @@ def test_a_repository_that_the_node_has_is_used_and_its_toolkit_kept(boot):
     assert toolkit().rc == 0
     assert node.check_output("ls /etc/apt/sources.list.d").split() == ["debian.sources", "theirs.list"]
     assert node.package("libnvidia-container1").version == "1.20.0-1"
+    packages = node.file("/var/lib/dpkg/status").sha256sum
     kept = toolkit(source="existing")
-    assert (kept.rc, kept.changed) == (0, 0)
+    assert (kept.rc, kept.changed) == (0, 1)  # the record of the variable
+    assert node.file("/var/lib/dpkg/status").sha256sum == packages
 
 
 def test_an_option_that_is_also_on_the_command_line_is_refused_before_docker_would_stop_over_it(boot):

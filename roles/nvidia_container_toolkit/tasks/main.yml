@@ -9,11 +9,6 @@
     - name: Plan
       ansible.builtin.import_tasks: plan.yml
 
-    - name: Record the variables for later runs
-      gpunode.core.node_files:
-        files: "{{ __nvidia_container_toolkit_plan.files }}"
-      when: __nvidia_container_toolkit_plan.files | length > 0
-
     - name: Provide the packages
       ansible.builtin.import_tasks: packages.yml
 

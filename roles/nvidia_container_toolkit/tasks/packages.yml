@@ -8,6 +8,12 @@
   register: __nvidia_container_toolkit_packages
   when: __nvidia_container_toolkit_plan.install | length > 0 or __nvidia_container_toolkit_plan.options | length > 0
 
+# After the packages, so that a wrong repository or key is not kept.
+- name: Record the variables for later runs
+  gpunode.core.node_files:
+    files: "{{ __nvidia_container_toolkit_plan.files }}"
+  when: __nvidia_container_toolkit_plan.files | length > 0
+
 - name: Plan again with the toolkit's units in place
   when:
     # Another run may have installed it since the look.
