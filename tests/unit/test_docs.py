@@ -1,6 +1,5 @@
 """The docs agree with the code, and their links lead somewhere."""
 
-import dataclasses
 import re
 
 import pytest
@@ -9,7 +8,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from plugins.module_utils.checks.compat import findings as compat
 from plugins.module_utils.cli import main as cli
-from plugins.module_utils.probes import machine
+from plugins.module_utils.cli import query
 from tests import reference, spec_pages, specs
 from tests.unit.builders import CHECKOUT
 
@@ -73,7 +72,7 @@ def test_examples_of_variables_meet_the_specs():
 
 
 def test_facts_that_are_listed_are_returned(node):
-    facts = dataclasses.asdict(machine.everything(node))
+    facts = query.gpu_facts(node)["ansible_facts"]["gpunode"]
     listed = re.findall(r"(?m)^\| `(\w+)`", (reference.DOCS / "facts.md").read_text())
     assert listed
     assert set(listed) <= set(facts)

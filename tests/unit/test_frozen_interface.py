@@ -9,6 +9,7 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from packer import bake
+from plugins.module_utils.catalog import kept
 from plugins.module_utils.checks.compat import findings as compat
 from plugins.module_utils.cli import main as cli
 from tests import frozen, reference, specs
@@ -29,7 +30,10 @@ def words_in(*patterns):
 
 
 def read_by_roles():
-    return words_in("roles/*/tasks/*", "roles/*/vars/*", "roles/*/templates/*", "playbooks/**/*.yml", "plugins/**/*.py")
+    named = words_in(
+        "roles/*/tasks/*", "roles/*/vars/*", "roles/*/templates/*", "playbooks/**/*.yml", "plugins/**/*.py"
+    )
+    return named.union(*kept.RECORDED.values(), *kept.STORED.values())
 
 
 def broken(old, new):

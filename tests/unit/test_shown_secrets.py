@@ -60,6 +60,7 @@ def test_the_module_gives_the_facts_that_the_command_does(planted, monkeypatch):
     module = SimpleNamespace(params={"driver_root": None, "smi_timeout": 30}, exit_json=said.update)
     monkeypatch.setattr(gpu_facts, "AnsibleModule", lambda **spec: module)
     monkeypatch.setattr(ansible_front, "Host", lambda: planted)
+    monkeypatch.setattr(planted, "free_mib", lambda path: 9000)  # the real disk changes between the two looks
     gpu_facts.main()
     assert said["ansible_facts"]["gpunode"].items() <= query.gpu_facts(planted)["ansible_facts"]["gpunode"].items()
     assert SECRET not in json.dumps(said)

@@ -114,7 +114,7 @@ def test_a_daemon_that_a_killed_holder_started_does_not_keep_the_lock(host, othe
 def test_only_a_module_that_may_change_the_node_takes_the_lock(host, monkeypatch, check_mode, reads_only):
     monkeypatch.setattr(ansible_front, "Host", lambda: host)
     said = {}
-    module = SimpleNamespace(_name="node_files", check_mode=check_mode, exit_json=said.update)
+    module = SimpleNamespace(_name="node_files", params={}, check_mode=check_mode, exit_json=said.update)
     ansible_front.answer(module, lambda node: {"holder": node.read(lock.PATH)}, reads_only)
     assert ("node_files" in said["holder"]) == (not check_mode and not reads_only)
 

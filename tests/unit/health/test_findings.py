@@ -6,12 +6,14 @@ from dataclasses import replace
 import pytest
 
 from plugins.module_utils.catalog import machines
+from plugins.module_utils.catalog.census import RECORD
 from plugins.module_utils.checks import doctor
 from plugins.module_utils.checks.health import node as health
 from plugins.module_utils.checks.registry import FAULTS
 from plugins.module_utils.host import Result
 from plugins.module_utils.probes import smi
 from plugins.module_utils.probes.health.node import PRODUCT_NAME
+from plugins.module_utils.state.census import Census
 from plugins.module_utils.state.hardware import PciDevice, Smi
 from plugins.module_utils.state.parts import Part
 from plugins.module_utils.state.system import Package
@@ -94,6 +96,7 @@ PLANTED = [
         {"nvswitches": (PciDevice("0000:e0:00.0", "1af1"),), "fabric": {"left_alone": True}},
         "8 expected",
     ),
+    ("health.gpus_gone", "fail", {"census": Census(3, RECORD, (FIRST, SECOND, "0000:00:20.0"))}, "0000:00:20.0"),
     (
         "health.bar_unassigned",
         "fail",
