@@ -49,13 +49,7 @@ def _entry(where: str, given: Any) -> dict[str, Any]:
     entry = {KEYS[values.choice(f"A key in {where}", key, list(KEYS))]: value for key, value in given.items()}
     if not all(map(_is_flat, entry.values())):
         raise NodeError(f"An entry of {where} is nested deeper than mig-parted allows.")
-    filters = entry.get("device_filter") or []
-    # Without quotes, YAML reads a PCI id as a number.
-    ids = (
-        f"{each:#x}" if isinstance(each, int) else each
-        for each in (filters if isinstance(filters, list) else [filters])
-    )
-    return {**entry, "device_filter": list(ids)}
+    return entry
 
 
 def converted(path: str, text: str, config: object) -> list[dict[str, Any]]:

@@ -44,7 +44,7 @@ def _selector(name: str, given: str) -> str:
 
 def selectors(name: str, value: Any) -> list[str]:
     """One spelling for each, fit to be stored. No value means all."""
-    given = [ALL] if value is None else values.items(value)
+    given = [ALL] if value is None else values.id_items(value)
     if not given:
         raise NodeError(f"{name} is empty. Name GPUs, or give all.")
     return list(dict.fromkeys(_selector(name, each) for each in given))

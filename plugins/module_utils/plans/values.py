@@ -15,6 +15,7 @@ SWITCH = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
     **dict.fromkeys(("false", "no", "off", "0"), False),
 }
+LOWEST_PCI_ID = 0x1000  # of a GPU that a supported driver runs
 
 
 def text(value: object) -> str:
@@ -55,6 +56,12 @@ def items(value: Any) -> list[str]:
     """A list, or one text with commas."""
     parts = value if isinstance(value, (list, tuple)) else text(value).split(",")
     return list(dict.fromkeys(text(part) for part in parts if text(part)))
+
+
+def id_items(value: Any) -> list[str]:
+    """Items that may be PCI ids. YAML reads an unquoted 0x1EB8 as 7864, which is above any id of decimal digits."""
+    parts = value if isinstance(value, (list, tuple)) else [value] if isinstance(value, int) else items(value)
+    return items([f"{each:#x}" if isinstance(each, int) and each >= LOWEST_PCI_ID else each for each in parts])
 
 
 def normal_path(path: str) -> str:
@@ -99,4 +106,4 @@ def _device_id(target: str) -> str:
 
 def target_gpus(value: Any) -> list[str]:
     """PCI device ids for names, ids and EC2 types."""
-    return list(dict.fromkeys(map(_device_id, items(value))))
+    return list(dict.fromkeys(map(_device_id, id_items(value))))

@@ -10,6 +10,7 @@ from plugins.module_utils.checks import mig as checks
 from plugins.module_utils.checks.health import sharing
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.host import Result
+from plugins.module_utils.plans import gpu_choice, values
 from plugins.module_utils.plans.mig import layout
 from plugins.module_utils.probes import machine
 from plugins.module_utils.state.hardware import Smi
@@ -79,6 +80,17 @@ def test_spellings_come_to_one_which_can_be_stored_and_read_again():
     found = layout.entries("layout", [{"GPUs": "0, a100", "devices": {" MIG 1G.5GB": "2", "1c.1g.5gb": 1}}])
     assert (found[0].gpus, found[0].devices) == (("0", "A100"), {"1g.5gb": 3})
     assert layout.entries("layout", json.loads(json.dumps(layout.as_data(found)))) == found
+
+
+@pytest.mark.parametrize("typed", [0x233010DE, [0x2330], 2330, "0x233010DE"])
+def test_a_pci_id_needs_no_quotes(typed):
+    (found,) = layout.entries("layout", [{**HALVES, "gpus": typed, "device_filter": typed}])
+    assert (found.gpus, found.device_filter) == (("10de:2330",), ("2330",))
+
+
+def test_an_unquoted_id_is_not_taken_for_the_id_that_its_decimal_digits_spell():
+    assert values.target_gpus([0x1EB8, 2330]) == ["1eb8", "2330"]
+    assert gpu_choice.selectors("gpus", [0x1EB8, 7]) == ["10de:1eb8", "7"]
 
 
 @pytest.mark.parametrize("text", [FILE, "\ufeff" + FILE.replace("\n", "\r\n")])

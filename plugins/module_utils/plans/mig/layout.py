@@ -75,7 +75,7 @@ def _entry(where: str, given: Any) -> Entry:
         gpus=tuple(gpu_choice.selectors(f"{where}: gpus", given.get("gpus"))),
         enabled=enabled,
         devices=devices,
-        device_filter=tuple(_device_filter(where, each) for each in values.items(given.get("device_filter"))),
+        device_filter=tuple(_device_filter(where, each) for each in values.id_items(given.get("device_filter"))),
     )
 
 
