@@ -7,10 +7,16 @@ import pytest
 
 from plugins.module_utils.actions import files
 from plugins.module_utils.catalog import driver_files, kept, layout
+from plugins.module_utils.catalog.engines import KINDS
+from plugins.module_utils.catalog.toolkit import APT_REPOSITORY
 from plugins.module_utils.errors import NodeError
+from plugins.module_utils.plans import kept as kept_plans
+from plugins.module_utils.plans.toolkit import packages
+from plugins.module_utils.probes import engines, parts, peermem, systemd
 from plugins.module_utils.probes import kept as kept_probe
-from plugins.module_utils.probes import parts, peermem, systemd
 from plugins.module_utils.probes.unit_files import Units
+from plugins.module_utils.redact import scrubbed
+from plugins.module_utils.state.services import Engine
 from plugins.module_utils.state.system import AptSource, Record
 from plugins.plugin_utils import planning, rendering
 from plugins.plugin_utils.concerns import ROLE_OF
@@ -192,12 +198,51 @@ def test_the_toolkit_keeps_its_limits_but_no_consent(node):
     assert "S3cret" not in saved
 
 
-def test_a_toolkit_without_a_record_stays_without_cdi_if_it_was_installed_so(image):
-    def wants_cdi(managed):
-        state = changed(BASE, toolkit={"managed": managed, "ctk": "/usr/bin/nvidia-ctk"})
-        return Node(image, state).plans(["toolkit"])["toolkit"]["cdi"]["wanted"]
+def wants_cdi(host, managed=True, configured=True):
+    docker = {"docker": Engine("docker", runtime_configured=configured)}
+    state = changed(BASE, toolkit={"managed": managed, "ctk": "/usr/bin/nvidia-ctk"}, engine_details=docker)
+    return Node(host, state).plans(["toolkit"])["toolkit"]["cdi"]["wanted"]
 
-    assert (wants_cdi(managed=True), wants_cdi(managed=False)) == (False, True)
+
+def test_a_toolkit_without_a_record_stays_without_cdi_if_it_was_installed_so(image):
+    assert (wants_cdi(image), wants_cdi(image, managed=False)) == (False, True)
+
+
+def test_a_first_run_that_stopped_after_the_toolkits_packages_has_not_turned_cdi_off(node):
+    assert wants_cdi(node.host, configured=False)
+    node.run(["boot"])
+    assert wants_cdi(node.host)
+
+
+@pytest.mark.parametrize(
+    ("named", "left_alone"),
+    [
+        ([], set(KINDS)),
+        ("", set(KINDS)),
+        ("Docker, cri-o", set(KINDS) - {"docker", "crio"}),
+        (["auto"], set()),
+        (["k3s", "AUTO"], set()),
+    ],
+)
+def test_the_doctor_learns_which_engines_were_left_out(node, named, left_alone):
+    assert engines.toolkit(node.host).left_alone == ()
+    node.run(["toolkit"], nvidia_container_toolkit_engines=named)
+    assert set(engines.toolkit(node.host).left_alone) == left_alone
+
+
+def test_a_damaged_record_leaves_no_engine_out(image):
+    image.put(kept.record_path(kept.TOOLKIT), "{")
+    assert engines.toolkit(image).left_alone == ()
+
+
+def test_the_toolkit_keeps_a_mirror_whose_address_has_a_token(image):
+    def with_source(url):
+        return changed(BASE, apt_sources=(AptSource(APT_REPOSITORY, f"{url}/stable/deb/$(ARCH)", "/"),))
+
+    mirror = "https://mirror.example/Zq81kXw0Pb77aLmn"
+    planned = Node(image, with_source(scrubbed(mirror))).plans(["toolkit"], nvidia_container_toolkit_version="latest")
+    found = packages.repositories(with_source(mirror), packages.Want(**planned["toolkit"]["install"]))
+    assert f"URIs: {mirror}/stable/deb/" in found.files[APT_REPOSITORY]
 
 
 OURS = changed(BASE, platform={"record": Record("distro", VERSION, "proprietary", complete=True)})
@@ -224,6 +269,27 @@ def test_the_driver_keeps_how_it_was_built(image):
     someone_elses = driver_variables(Node(image, BASE))
     assert someone_elses["nvidia_driver_hold_kernel"] is False
     assert someone_elses["nvidia_driver_repository_url"] == "https://mirror.example/cuda"
+
+
+@pytest.mark.parametrize(
+    ("asked", "stay"), [({"branch": "R550"}, True), ({"version": "550.999.01"}, True), ({"branch": "lts"}, False)]
+)
+def test_the_drivers_packages_stay_within_their_branch(image, asked, stay):
+    node = Node(image, OURS)
+    node.run(["driver"], **BUILD)
+    given = {f"nvidia_driver_{name}": value for name, value in asked.items()}
+    earlier = kept_plans.earlier(kept.DRIVER, OURS, kept_probe.probe(image), given, planning.defaults(kept.DRIVER))
+    assert ("nvidia_driver_packages" in earlier) == stay
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_run_that_leaves_the_driver_alone_forgets_nothing_of_it(image, recorded):
+    record = replace(OURS.platform.record, holds_kernel=not recorded)
+    node = Node(image, changed(OURS, platform={"record": record}))
+    if recorded:
+        node.run(["driver"], nvidia_driver_hold_kernel=True)
+    node.run(["driver"], nvidia_driver_source="existing")
+    assert driver_variables(node)["nvidia_driver_hold_kernel"] is True
 
 
 def test_a_driver_without_a_record_keeps_its_hold_its_key_and_its_mirror(image):

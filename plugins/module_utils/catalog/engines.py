@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 DOCKER, CONTAINERD, CRIO, PODMAN, K3S, RKE2 = "docker", "containerd", "crio", "podman", "k3s", "rke2"
 RANCHER = (K3S, RKE2)
+SPELLINGS = {"cri-o": CRIO}
 RUNTIME = "nvidia"
 RUNTIME_PROGRAM = "nvidia-container-runtime"
 RESTART_POLICIES = ("when_idle", "always", "never")

@@ -32,6 +32,7 @@ OPERATOR_CONFIG = f"{OPERATOR_DIRECTORY}/.config/nvidia-container-runtime/config
 # CRI-O's packages keep their own copies here, off the path that nvidia-container-runtime searches.
 CRIO_RUNTIMES = ("/usr/libexec/crio/crun", "/usr/libexec/crio/runc")
 
+NVIDIA_URL = "https://nvidia.github.io/libnvidia-container"
 APT_REPOSITORY = "/etc/apt/sources.list.d/gpunode-container-toolkit.sources"
 APT_KEY = "/etc/apt/keyrings/gpunode-container-toolkit.asc"
 DNF_ID = "gpunode-container-toolkit"

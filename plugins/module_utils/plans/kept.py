@@ -6,6 +6,7 @@ import json
 from typing import Any, Callable, Dict, Mapping
 
 from ..catalog import kept, parts
+from ..catalog.branches import ALIASES
 from ..catalog.platforms import EXISTING
 from ..errors import NodeError
 from ..redact import scrubbed
@@ -58,15 +59,13 @@ def _asks_for_part(role: str, given: Variables) -> bool:
     return wanted if wanted is not None else any(name not in (enabled, *NOT_A_REQUEST) for name in given)
 
 
-def _is_same_driver(state: State, given: Variables) -> bool:
+def _has_same_package_names(state: State, given: Variables) -> bool:
     record = state.platform.record
-    installed = {
-        "source": record.source,
-        "version": record.version,
-        "branch": record.version.partition(".")[0],
-        "module_type": record.module_type,
-    }
+    branch = record.version.partition(".")[0]
+    installed = {"source": record.source, "version": branch, "branch": branch, "module_type": record.module_type}
     asked = {name: values.text(given.get(f"nvidia_driver_{name}")).lower() for name in installed}
+    asked["version"] = asked["version"].partition(".")[0]
+    asked["branch"] = str(ALIASES[asked["branch"]][0]) if asked["branch"] in ALIASES else asked["branch"].lstrip("r")
     return all(asked[name] in ("", "auto", "latest", value) for name, value in installed.items())
 
 
@@ -74,7 +73,7 @@ def _for_this_driver(state: State, given: Variables, found: Variables) -> Variab
     """How we built a driver says nothing of someone else's, and packages' names belong to one branch."""
     if not is_ours(state) or values.text(given.get("nvidia_driver_source")).lower() == EXISTING:
         return {name: value for name, value in found.items() if name in REPOSITORY}
-    if _is_same_driver(state, given):
+    if _has_same_package_names(state, given):
         return found
     return {name: value for name, value in found.items() if name != "nvidia_driver_packages"}
 
@@ -132,6 +131,11 @@ def record(
     told = {name: variables[name] for name in kept.RECORDED[role] if on and variables[name] != defaults[name]}
     told = {name: value for name, value in told.items() if _may_be_recorded(name, value, image)}
     path, former = kept.record_path(role), facts["records"].get(role)
+    if role == kept.DRIVER and planned["source"] == EXISTING:
+        # This run leaves the driver alone, and so what is known of how it was built.
+        told = {**{name: value for name, value in (former or {}).items() if name not in REPOSITORY}, **told}
+        if former is None and not told:
+            return []
     if not told and role not in ALWAYS_RECORDED:
         return [] if former is None else [files.absent(path)]
     text = json.dumps({"schema": kept.SCHEMA, "variables": told}, indent=2, default=str) + "\n"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-from ..catalog import kept, layout, parts, toolkit
+from ..catalog import kept, layout, parts
 from ..errors import NodeError
 from ..redact import MASK
 from ..state.node import State
 from . import gpu_choice
 from .driver import repositories
 from .settings import wishes as settings
+from .toolkit import packages as toolkit_packages
 
 
 def _consumers(state: State, usual: list[str]) -> dict[str, Any]:
@@ -39,11 +40,12 @@ def _has_replaced_a_vendor(state: State) -> bool:
 
 
 def _went_without_cdi(state: State, facts: Mapping[str, Any]) -> bool:
-    """The toolkit's role has run here, and installed no CDI unit."""
-    provisioned = layout.READY_TARGET in state.systemd.own_units and kept.BOOT not in facts["records"]
-    configured = any(engine.runtime_configured for engine in state.engine_details.values())
-    has_run = state.toolkit.managed or (provisioned and configured)
-    return has_run and bool(state.toolkit.ctk) and not state.cdi.managed
+    """The toolkit's role of 1.0.0 has run here to its end, and installed no CDI unit."""
+    if kept.BOOT in facts["records"]:  # a later release's run, which has stopped before the toolkit's record
+        return False
+    begun = state.toolkit.managed or layout.READY_TARGET in state.systemd.own_units
+    finished = any(engine.runtime_configured for engine in state.engine_details.values())
+    return begun and finished and bool(state.toolkit.ctk) and not state.cdi.managed
 
 
 def _settings(state: State, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,10 +81,7 @@ def variables(
 
 def mirror(role: str, state: State) -> dict[str, str]:
     """The repository that our own source file names. No record holds an address with a token in it."""
-    if role == kept.DRIVER and (url := repositories.own_mirror(state)):
-        # The facts hide a token. Given no address, the node reads it from that file itself.
-        return {"nvidia_driver_repository_url": "" if MASK in url else url}
-    if role == kept.TOOLKIT:
-        urls = repositories.urls_in(state, toolkit.APT_REPOSITORY, toolkit.DNF_REPOSITORY)
-        return {f"{role}_repository_url": url.rpartition("/stable/")[0] for url in urls if MASK not in url}
-    return {}
+    readers = {kept.DRIVER: repositories.own_mirror, kept.TOOLKIT: toolkit_packages.own_mirror}
+    url = readers[role](state) if role in readers else ""
+    # The facts hide a token. Given no address, the node reads it from that file itself.
+    return {f"{role}_repository_url": "" if MASK in url else url} if url else {}

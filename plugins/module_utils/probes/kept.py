@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..catalog import driver_files, kept, layout
+from ..catalog import driver_files, engines, kept, layout
+from ..errors import NodeError
 from ..host import Host
 from . import hardware, records
 
@@ -25,6 +26,17 @@ def _record(host: Host, role: str) -> dict[str, Any]:
         if saved["schema"] != kept.SCHEMA:
             raise ValueError(f"its schema is not {kept.SCHEMA}")
         return {name: value for name, value in saved["variables"].items() if name in kept.RECORDED[role]}
+
+
+def engines_left_out(host: Host) -> tuple[str, ...]:
+    """Those that the toolkit's role was told to leave alone."""
+    try:
+        named = _record(host, kept.TOOLKIT).get("nvidia_container_toolkit_engines", "auto")
+    except NodeError:  # there is no record, or a damaged one, which the next run names
+        return ()
+    # A list, or text with commas.
+    names = {engines.SPELLINGS.get(each, each) for each in re.findall(r"[\w-]+", str(named).lower())}
+    return () if "auto" in names else tuple(each for each in engines.KINDS if each not in names)
 
 
 def _shown(host: Host) -> dict[str, Any]:

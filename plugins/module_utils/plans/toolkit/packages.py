@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Sequence
 
@@ -16,7 +16,7 @@ from ...errors import NodeError
 from ...state.node import State
 from .. import lockstep, node
 from ..driver.order import KeyFile, Repositories
-from ..driver.repositories import apt_origin
+from ..driver.repositories import apt_origin, urls_in
 from ..driver.transactions import Offer, Outcome, Transaction
 from ..lockstep import LATEST
 
@@ -31,7 +31,7 @@ class Want:
     version: str  # a number, `latest`, or empty to keep what is installed
     minimum: str
     manage_repository: bool
-    url: str
+    url: str  # empty for the one that the node has from us
     fingerprint: str
 
 
@@ -124,9 +124,16 @@ def _for_dnf(state: State, want: Want) -> Repositories:
     return Repositories(want.url, {toolkit.DNF_REPOSITORY: text}, (key,))
 
 
+def own_mirror(state: State) -> str:
+    """The address in our source file. Empty if there is no such file."""
+    urls = urls_in(state, toolkit.APT_REPOSITORY, toolkit.DNF_REPOSITORY)
+    return urls[0].rpartition("/stable/")[0] if urls else ""
+
+
 def repositories(state: State, want: Want) -> Repositories:
     if want.source == DISTRO or not want.manage_repository:
         return Repositories("The machine's repositories", {toolkit.APT_REPOSITORY: "", toolkit.DNF_REPOSITORY: ""})
+    want = replace(want, url=want.url or own_mirror(state) or toolkit.NVIDIA_URL)
     return (_for_apt if node.system_of(state).package_manager == "apt" else _for_dnf)(state, want)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from ...catalog.engines import CRIO, DOCKER, KINDS, RESTART_POLICIES
+from ...catalog.engines import CRIO, DOCKER, KINDS, RESTART_POLICIES, SPELLINGS
 from ...catalog.platforms import DISTRO, EXISTING, NVIDIA
 from ...catalog.toolkit import ROOT_OPTION, RUNTIMES_OPTION
 from ...engine_secrets import masked
@@ -18,7 +18,6 @@ from . import cdi, legacy, options, packages
 from .packages import AUTO, PREFIX, Want
 
 VERSION = r"[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}"
-SPELLINGS = {"cri-o": CRIO}
 
 
 def _engines(state: State, wished: Any) -> list[str]:
@@ -41,7 +40,7 @@ def _want(given: dict[str, Any]) -> Want:
         version=_version("version", given["version"], rf"({VERSION}(-[\w.]+)?|latest)?", "latest, or as in 1.20.0"),
         minimum=_version("minimum_version", given["minimum_version"], f"{VERSION}|0", "a version such as 1.19.1, or 0"),
         manage_repository=values.switch(f"{PREFIX}manage_repository", given["manage_repository"]) is not False,
-        url=values.url(f"{PREFIX}repository_url", given["repository_url"]),
+        url=values.text(given["repository_url"]) and values.url(f"{PREFIX}repository_url", given["repository_url"]),
         fingerprint=values.fingerprint(f"{PREFIX}key_fingerprint", given["key_fingerprint"]),
     )
 
