@@ -151,7 +151,8 @@ def test_what_may_change_the_mig_layout_drains_only_once_it_differs(live, cause,
 @pytest.mark.parametrize("cuda", [[], ["--cuda"]])
 def test_cuda_runs_only_when_asked_for(live, cuda):
     check(live, MENDED, *cuda)
-    assert ("--no-cuda" in live.calls[0].line) == (not cuda)
+    # Beside slurmd the doctor would run no kernel by itself, and a skipped check never ends its drain.
+    assert live.calls[0].line.endswith("--cuda-kernel" if cuda else "--no-cuda")
 
 
 @pytest.mark.parametrize(

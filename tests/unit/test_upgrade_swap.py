@@ -163,3 +163,19 @@ def test_mig_parteds_unit_must_make_the_instances_again(bench):
 def test_the_plan_tells_of_an_unfinished_upgrade(bench, node, stage, unfinished):
     journal.write(node, replace(PREPARED, stage=stage))
     assert outlook.describe(node, variables(version=NEWER), Wishes())["unfinished"] == unfinished
+
+
+def test_the_verification_runs_a_kernel_although_the_schedulers_daemon_stays_up(bench, monkeypatch):
+    examine = Mock(side_effect=lambda *_, **__: bench.state)
+    monkeypatch.setattr(swap.examination, "examine", examine)
+    bench.swap().forwards()
+    assert examine.call_args.kwargs == {"kernel": True}
+
+
+def test_a_swap_that_never_began_restarts_no_daemon_under_the_jobs_that_held_it_up(bench, monkeypatch):
+    activation = Mock(return_value=Mock(done=[]))
+    monkeypatch.setattr(swap, "Activation", activation)
+    monkeypatch.setattr(swap.hardware, "with_smi", Mock())
+    monkeypatch.setattr(swap.usable, "obstacles", lambda _: [])
+    bench.swap().back()
+    assert activation.call_args.kwargs.get("spare_jobs")

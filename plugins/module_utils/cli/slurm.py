@@ -30,7 +30,9 @@ HARMLESS = (identity.NAME, compat.CONTAINERS)
 
 def _diagnose(host: Host, cuda: bool) -> list[Finding]:
     """In a child, which can be given up on when a sick GPU holds it."""
-    command = [sys.executable or "python3", "-I", sys.argv[0], "doctor", "--json", *["--no-cuda"] * (not cuda)]
+    # Beside slurmd the doctor runs a kernel only when told to, and a check that is skipped never ends its drain.
+    cuda_option = "--cuda-kernel" if cuda else "--no-cuda"
+    command = [sys.executable or "python3", "-I", sys.argv[0], "doctor", "--json", cuda_option]
     result = host.run(command, DOCTOR_TIMEOUT)
     if result.timed_out:
         return [Finding(NO_ANSWER, FAIL, f"gpunode doctor did not finish within {DOCTOR_TIMEOUT} s.")]

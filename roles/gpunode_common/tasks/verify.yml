@@ -5,6 +5,7 @@
     arguments:
       image: "{{ __gpunode_common_plan.shared.image }}"
       driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
+      cuda_kernel: "{{ __gpunode_common_cuda_kernel | default(omit) }}"
   register: __gpunode_common_doctor
 
 - name: Summary

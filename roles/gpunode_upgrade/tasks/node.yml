@@ -27,6 +27,8 @@
 
     - name: Verify a node that an earlier run left drained
       ansible.builtin.include_role: {name: gpunode.core.gpunode_common, tasks_from: verify}
+      vars:
+        __gpunode_common_cuda_kernel: true  # noqa: var-naming[no-role-prefix]
       when: __gpunode_upgrade_rechecks | bool
 
     - name: Verify with your tasks

@@ -166,7 +166,7 @@ class Swap:
 
     def _see_that_it_runs(self) -> None:
         """Nothing was stopped, and jobs may be running."""
-        stages = Activation(self._host, "/", check_mode=False)
+        stages = Activation(self._host, "/", check_mode=False, spare_jobs=True)
         if stages.state.systemd.active.get(layout.READY_TARGET) != "active":
             stages.now(force_reload=False, keep_stray=True)
         self.done += stages.done
@@ -191,7 +191,8 @@ class Swap:
             self._enter(upgrade.VERIFIED if forwards else upgrade.ROLLED_BACK)
 
     def _verify(self, version: str, modules: Sequence[str], complaints: list[str]) -> None:
-        state, earlier = examination.examine(self._host, "/"), self.progress.faults
+        # The scheduler's daemon stays up on a drained node, and the doctor would take that for a node in service.
+        state, earlier = examination.examine(self._host, "/", kernel=True), self.progress.faults
         failures = chain_plan.failures(doctor.blocking(state, image=False, reboot_due=False), earlier)
         faults = [
             *chain_plan.shortfalls(state, version, self.progress.units),
