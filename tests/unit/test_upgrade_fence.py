@@ -93,6 +93,21 @@ def test_who_could_start_work(live, monkeypatch):
     assert work_sources.probe(live) == []
     live.process(30, "0::/user.slice/user-1001.slice/session-4.scope", comm="tmux: server")
     live.process(31, "0::/system.slice/rc-local.service", comm="pbs_mom")
-    live.process(32, "0::/system.slice/containerd.service", comm="containerd-shim")
+    live.process(32, "0::/system.slice/containerd.service", ("/usr/bin/containerd-shim-runc-v2",), "containerd-shim")
     live.answer("id -nu 1001", "ann\n")
     assert work_sources.probe(live) == ["pbs_mom runs", "containers run", "ann is logged in"]
+
+
+@pytest.mark.parametrize(
+    ("title", "name", "source"),
+    [
+        ("Apptainer instance: ann [notebook]", "starter", "containers run"),
+        ("[lxc monitor] /var/lib/lxc train", "lxc-start", "containers run"),
+        ("/usr/bin/systemd-nspawn", "systemd-nspawn", "containers run"),
+        ("/usr/local/bin/k3s", "k3s-agent", "k3s-agent runs"),
+        ("/usr/bin/gitlab-runner", "gitlab-runner", "gitlab-runner runs"),
+    ],
+)
+def test_other_engines_and_daemons_could_start_work_too(live, title, name, source):
+    live.process(30, "0::/system.slice/rc-local.service", (title,), name)
+    assert work_sources.probe(live) == [source]

@@ -22,13 +22,8 @@ IF_DAMAGED = "Delete it, and provision with the driver that the node is to have.
 
 WAIT, REFUSE, KILL = "wait", "refuse", "kill"
 DIRECTORIES_32_BIT = ("/usr/lib/i386-linux-gnu", "/usr/lib32", "/usr/lib")
-# Programs that start jobs on their node: of batch systems, clusters, notebooks and CI.
-JOB_DAEMONS = (
-    *("slurmd", "pbs_mom", "sbatchd", "sge_execd", "condor_startd", "kubelet", "nomad", "raylet"),
-    *("jupyterhub", "gitlab-runner", "Runner.Listener", "buildkite-agent"),
-)
-# One runs beside each container of Docker and containerd, or of Podman and CRI-O.
-CONTAINER_MONITORS = ("containerd-shim", "conmon")
+# Programs that start jobs on their node, other than the schedulers: those of notebooks and CI.
+JOB_DAEMONS = ("jupyterhub", "gitlab-runner", "Runner.Listener", "buildkite-agent")
 # Some drivers bring these daemons, which keep the GPUs open.
 DRIVER_UNITS = ("nvidia-gridd.service", "nvidia-topologyd.service", "nvidia-powerd.service")
 DISPLAY_MODULES = ("nvidia_drm", "nvidia_modeset")

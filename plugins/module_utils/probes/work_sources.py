@@ -7,6 +7,7 @@ import re
 
 from ..catalog import upgrade
 from ..host import Host
+from . import workloads
 from .processes import COMM_LENGTH
 
 SESSION = re.compile(r"/user-([0-9]+)\.slice/session-")
@@ -27,7 +28,9 @@ def probe(host: Host) -> list[str]:
         uids.update(SESSION.findall(host.read(f"{directory}/cgroup")))
     own = {os.environ.get("SUDO_UID", ""), *SESSION.findall(host.read("/proc/self/cgroup"))}
     others = sorted(uid for uid in uids - own if int(uid) >= FIRST_PERSON_UID)
-    found = [f"{program} runs" for program in upgrade.JOB_DAEMONS if program[:COMM_LENGTH] in names]
-    if names.intersection(upgrade.CONTAINER_MONITORS):
+    running = workloads.probe(host)
+    found = [f"{daemon.name} runs" for __, daemon in running.schedulers]
+    found += [f"{program} runs" for program in upgrade.JOB_DAEMONS if program[:COMM_LENGTH] in names]
+    if running.containers:
         found.append("containers run")
     return found + [f"{_user_name(host, uid)} is logged in" for uid in others]
