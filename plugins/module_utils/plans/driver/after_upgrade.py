@@ -28,9 +28,11 @@ def _is_former(state: State, order: Order) -> bool:
     """Whether the order goes back in anything that the upgrade changed."""
     record, last = state.platform.record, state.upgrade
     version, module_type = _parts(last.before)
+    went_down = version_key(record.version) < version_key(version)
     same_runfile_version = order.source == last.former_source == RUNFILE and order.version == version
     return (
         order.version == version != record.version
+        or (order.newest and order.branch == gpus.branch_of(version) and went_down)
         or order.branch == gpus.branch_of(version) != gpus.branch_of(record.version)
         or order.module_type == module_type != record.module_type
         or order.source == last.former_source != record.source
