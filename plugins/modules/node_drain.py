@@ -91,16 +91,34 @@ import os
 from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.validation import check_type_dict
 
 from ..module_utils.ansible_front import answer
 from ..module_utils.actions.drain.kubernetes import KubernetesNode
 from ..module_utils.actions.drain.slurm import SlurmNode
+from ..module_utils.errors import NodeError
 from ..module_utils.host import Host
 
 LOOKING = ("look", "rehearse")
 
 
+def environment(given: str | None) -> dict[str, str]:
+    """The role's spec also takes a mapping as text, such as `-e` gives. A refusal quotes nothing: it may be a token."""
+    refusal = (
+        "gpunode_upgrade_drain_environment must map names to single values, such as {KUBECONFIG: /etc/admin.conf}."
+    )
+    try:
+        variables = check_type_dict(json.loads(given or "{}"))
+    except (TypeError, ValueError):
+        raise NodeError(refusal) from None
+    for name, value in variables.items():
+        if not name or "=" in name or isinstance(value, (list, dict)) or "\0" in f"{name}{value}":
+            raise NodeError(refusal)
+    return {name: str(value) for name, value in variables.items() if value is not None}
+
+
 def take_step(host: Host, given: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    os.environ.update(environment(given["environment"]))
     node: SlurmNode | KubernetesNode
     if given["scheduler"] == "slurm":
         node = SlurmNode(host, given["names"])
@@ -132,8 +150,6 @@ def main() -> None:
         "environment": {"type": "json", "no_log": True},
     }
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
-    variables = json.loads(module.params["environment"] or "{}")
-    os.environ.update({name: str(value) for name, value in variables.items()})
     # It changes the scheduler, and not the machine that it runs on.
     answer(module, lambda host: take_step(host, module.params, module.check_mode), reads_only=True)
 

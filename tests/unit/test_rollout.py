@@ -1,6 +1,7 @@
 """The rollout's decisions, and the drain's."""
 
 import contextlib
+import json
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from plugins.module_utils.plans.drain import kubernetes, slurm
 from plugins.module_utils.plans.slurm_node import Standing
 from plugins.module_utils.state.node import State
 from plugins.module_utils.state.services import Systemd
+from plugins.modules import node_drain
 from plugins.plugin_utils.rollout import schedule, text, wishes
 from plugins.plugin_utils.rollout.node import Node
 from tests.unit.builders import CHECKOUT, Tree
@@ -63,6 +65,8 @@ def test_amounts_as_people_type_them(typed, of_200):
         ({"kubectl_drain_options": ["--force", "other-node"]}, "in the form"),
         ({"kubectl_drain_options": ["--grace-period=1m"]}, "in seconds"),
         ({"kubectl_drain_options": [1]}, "a list of options"),
+        ({"drain_host": ["head1", "head2"]}, "drain_host is .* one host's name"),
+        ({"kube_context": ["prod"]}, "kube_context is .* one context's name"),
         ({"active": ["slurmd", "kubelet"]}, "from slurmd and kubelet"),
         ({"active": ["ecs"]}, "cannot drain"),
         ({"enabled": ["pbs"]}, "from pbs, which"),
@@ -97,6 +101,20 @@ def test_who_drains(given, scheduler, host):
 
 def test_kubectls_options_may_be_one_text():
     assert read(kubectl_drain_options="--force --grace-period=9")["options"] == ["--force", "--grace-period=9"]
+
+
+@pytest.mark.parametrize(
+    "given", [{"KUBECONFIG": "/a b", "N": 1}, 'KUBECONFIG="/a b" N=1', '{"KUBECONFIG": "/a b", "N": 1, "UNSET": null}']
+)
+def test_the_drains_environment_in_each_form_that_the_roles_spec_lets_through(given):
+    assert node_drain.environment(json.dumps(given)) == {"KUBECONFIG": "/a b", "N": "1"}
+
+
+@pytest.mark.parametrize("given", ["S3cret", ["A=S3cret"], {"A=S3cret": ""}, {"": "S3cret"}, {"A": ["S3cret"]}, 5])
+def test_another_environment_is_refused_without_its_values(given):
+    with pytest.raises(NodeError, match="gpunode_upgrade_drain_environment must") as refusal:
+        node_drain.environment(json.dumps(given))
+    assert "S3cret" not in str(refusal.value)
 
 
 def test_the_names_that_are_tried():

@@ -29,6 +29,8 @@ AGENTS = {
 AMOUNTS = {"canary": 0, "batch_size": 1, "failure_budget": 0}
 MOST_SOURCES = 6
 NODE_NAME = r"\w[\w.-]{0,252}"
+# Such names may hold nearly anything. A list or a mapping, as text, starts with a bracket.
+SINGLE_NAME = r"([^\[{\0][^\0]*)?"
 # Ours to set, or they would leave pods behind, step around disruption budgets or drain in another cluster.
 BARRED_OPTIONS = (
     r"--(dry-run|timeout|(pod-)?selector|disable-eviction|ignore-daemonsets|context|cluster|server|kubeconfig)(=.*)?"
@@ -143,9 +145,9 @@ def read(
         "amounts": {name: amount(name, given[name], least) for name, least in AMOUNTS.items()},
         "scheduler": scheduler,
         "asks": scheduler in (SLURM, KUBERNETES),
-        "host": values.text(given["drain_host"]) or CONTROLLER * (scheduler == KUBERNETES),
+        "host": matching("drain_host", SINGLE_NAME, "one host's name") or CONTROLLER * (scheduler == KUBERNETES),
         "node_name": matching("node_name", f"({NODE_NAME})?", "one node's name"),
         "timeout": int(matching("drain_timeout", "[1-9][0-9]{0,7}", "a number of seconds, from 1")),
-        "context": values.text(given["kube_context"]),
+        "context": matching("kube_context", SINGLE_NAME, "one context's name"),
         "options": _drain_options(given["kubectl_drain_options"]),
     }
