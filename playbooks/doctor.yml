@@ -4,17 +4,33 @@
   become: true
   gather_facts: false
   strategy: ansible.builtin.linear  # the report waits for every host
+  vars:
+    # As text, in which an empty value counts as none.
+    __gpunode_doctor_cuda: "{{ gpunode_doctor_cuda | default('') | string | lower | regex_replace('^(none|auto)$', '') }}"
+    __gpunode_doctor_timeout: "{{ gpunode_doctor_timeout | default('') | string | lower | regex_replace('^none$', '') }}"
   tasks:
+    - name: Check the variables  # noqa: run-once[task]
+      ansible.builtin.assert:
+        that:
+          - __gpunode_doctor_cuda | default('', true) is match('(|true|false|yes|no|on|off|[01tfyn])$')
+          - __gpunode_doctor_timeout | default('', true) is match('[0-9]{0,8}$')
+          - gpunode_doctor_report_dir | default('', true) | string is not match('[\[{]')
+        fail_msg: >-
+          gpunode_doctor_cuda must be true or false, gpunode_doctor_timeout a whole number of seconds,
+          and gpunode_doctor_report_dir one path.
+        quiet: true
+      run_once: true
+
     - name: Examine the node
       gpunode.core.doctor_info:
         driver_root: "{{ gpunode_driver_root | default('', true) }}"
-        cuda: "{{ gpunode_doctor_cuda | default(true) }}"
+        cuda: "{{ __gpunode_doctor_cuda | default(true, true) }}"
         # Over a whole fleet, some job is about to start, also where no scheduler shows it.
-        cuda_kernel: "{{ gpunode_doctor_cuda | default(false) }}"
+        cuda_kernel: "{{ __gpunode_doctor_cuda | default(false, true) }}"
         facts: false
       vars:
         ansible_remote_tmp: /tmp  # without pipelining, ~/.ansible/tmp would stay
-      timeout: "{{ gpunode_doctor_timeout | default(300) }}"
+      timeout: "{{ __gpunode_doctor_timeout | default(300, true) }}"
       register: __gpunode_doctor
       ignore_errors: true
       ignore_unreachable: true

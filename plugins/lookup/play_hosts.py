@@ -15,6 +15,7 @@ author: gpunode.core contributors (!UNKNOWN)
 description:
   - For the C(hosts) keyword of the collection's playbooks. It is not a stable interface.
   - Fails if no host of the inventory matches both the pattern and C(--limit). Ansible alone would exit 0.
+  - A run that also has other plays goes on, if it has a limit or the pattern names only groups that are empty.
 options:
   _terms:
     description: The host pattern.
@@ -35,6 +36,7 @@ _list:
   elements: str
 """
 
+import os
 from typing import Any, Mapping, Sequence
 
 from ansible import context
@@ -44,6 +46,8 @@ from ansible.plugins.lookup import LookupBase
 
 # These run no play, so hosts that an earlier play would add are not there yet.
 RUN_NOTHING = ("syntax", "listhosts", "listtasks", "listtags")
+# The keys that show an entry of a playbook to be one of ours.
+PLAY_KEYS = ("hosts", "import_playbook", "ansible.builtin.import_playbook")
 
 
 class LookupModule(LookupBase):
@@ -55,6 +59,12 @@ class LookupModule(LookupBase):
                 inventory.add_host(host, group=group)
         return inventory
 
+    def _has_other_plays(self) -> bool:
+        """Whether the playbooks on the command line do more than run ours. One of ours, given by name, is no file."""
+        files = filter(os.path.isfile, map(os.path.abspath, context.CLIARGS.get("args", ())))
+        entries = (entry for file in files for entry in self._loader.load_from_file(file))
+        return any("gpunode.core." not in str([entry.get(key) for key in PLAY_KEYS]) for entry in entries)
+
     def run(self, terms: Any, variables: Any = None, **kwargs: Any) -> list[str]:
         pattern: list[str] = split_host_pattern(list(terms))
         if any(context.CLIARGS.get(option) for option in RUN_NOTHING):
@@ -62,6 +72,9 @@ class LookupModule(LookupBase):
         inventory, limit = self._inventory(variables["groups"]), variables.get("ansible_limit")
         inventory.subset(limit)
         if pattern and inventory.get_hosts(pattern):
+            return pattern
+        # A site's playbook is run for its web servers alone, or while its GPU group is scaled to zero.
+        if pattern and (limit or set(pattern) <= set(variables["groups"])) and self._has_other_plays():
             return pattern
         within = f" within --limit {limit}" if limit else ""
         raise AnsibleLookupError(
