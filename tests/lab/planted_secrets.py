@@ -66,7 +66,6 @@ dpkg -i /srv/debian/pool/main/o/openssl/openssl_*.deb
 chown -R admin: /home/admin
 chmod +x /usr/local/bin/agent
 systemctl --quiet --no-reload enable agent.service
-mount --bind /run/lab/cmdline /proc/cmdline
 openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=site -keyout {SIGNING_KEY} -outform DER -out {CERTIFICATE}
 """
 
