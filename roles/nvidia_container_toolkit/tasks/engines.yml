@@ -16,7 +16,7 @@
     cdi: "{{ __nvidia_container_toolkit_plan.cdi.wanted }}"
     # Not from the plan, which -v prints.
     settings: >-
-      {{ (docker_daemon_json | default({}, true) | combine(nvidia_container_toolkit_docker_settings | default({}, true), recursive=true))
+      {{ (docker_daemon_json | default({}, true) | combine(__nvidia_container_toolkit_docker_settings, recursive=true))
          if item == 'docker' else {} }}
     # A real run has flagged that restart by now.
     toolkit_changed: "{{ ansible_check_mode and __nvidia_container_toolkit_plan.brings_hook }}"

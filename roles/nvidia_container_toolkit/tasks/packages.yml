@@ -3,7 +3,7 @@
   gpunode.core.node_toolkit:
     install: "{{ __nvidia_container_toolkit_plan.install }}"
     options: "{{ __nvidia_container_toolkit_plan.options }}"
-    config: "{{ nvidia_container_toolkit_config | default({}, true) | to_json }}"
+    config: "{{ __nvidia_container_toolkit_config | to_json }}"
     proxy_environment: "{{ __gpunode_common_environment | to_json }}"
   register: __nvidia_container_toolkit_packages
   when: __nvidia_container_toolkit_plan.install | length > 0 or __nvidia_container_toolkit_plan.options | length > 0

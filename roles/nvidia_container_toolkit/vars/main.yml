@@ -1,4 +1,11 @@
 ---
+# `-e name=value` gives text, which the plan has found to be JSON.
+__nvidia_container_toolkit_config: >-
+  {{ nvidia_container_toolkit_config | default('{}', true) | from_json
+     if nvidia_container_toolkit_config is string else nvidia_container_toolkit_config | default({}, true) }}
+__nvidia_container_toolkit_docker_settings: >-
+  {{ nvidia_container_toolkit_docker_settings | default('{}', true) | from_json
+     if nvidia_container_toolkit_docker_settings is string else nvidia_container_toolkit_docker_settings | default({}, true) }}
 __nvidia_container_toolkit_variables:
   nvidia_container_toolkit_version: "{{ nvidia_container_toolkit_version }}"
   nvidia_container_toolkit_config: "{{ nvidia_container_toolkit_config }}"

@@ -35,7 +35,10 @@ def as_json(settings: Config) -> Config:
     for key in ("runtimes", "features"):
         if not isinstance(settings.get(key, {}), dict) or _is_list_edit(settings.get(key)):
             raise NodeError(f"In the settings for Docker, {key} must be a mapping.")
-    plain = dict(json.loads(json.dumps(settings, default=str)))
+    try:
+        plain = dict(json.loads(json.dumps(settings, default=str)))
+    except TypeError as error:
+        raise NodeError("In the settings for Docker, YAML has read a key as a date. Put it in quotes.") from error
     _require_list_edits(plain)
     return plain
 
