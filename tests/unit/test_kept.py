@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import asdict, replace
+from datetime import date
 
 import pytest
 
 from plugins.module_utils.actions import files
-from plugins.module_utils.catalog import driver_files, kept, layout
+from plugins.module_utils.catalog import dcgm, driver_files, kept, layout
 from plugins.module_utils.catalog.engines import KINDS
+from plugins.module_utils.catalog.packages import TOOLKIT_PACKAGES
 from plugins.module_utils.catalog.toolkit import APT_REPOSITORY
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.plans import kept as kept_plans
@@ -17,7 +19,7 @@ from plugins.module_utils.probes import kept as kept_probe
 from plugins.module_utils.probes.unit_files import Units
 from plugins.module_utils.redact import scrubbed
 from plugins.module_utils.state.services import Engine
-from plugins.module_utils.state.system import AptSource, Record
+from plugins.module_utils.state.system import AptSource, Package, Record
 from plugins.plugin_utils import planning, rendering
 from plugins.plugin_utils.concerns import ROLE_OF
 from tests.unit.builders import DEFAULTS, HEALTHY, VERSION, changed
@@ -230,6 +232,22 @@ def test_the_doctor_learns_which_engines_were_left_out(node, named, left_alone):
     assert set(engines.toolkit(node.host).left_alone) == left_alone
 
 
+@pytest.mark.parametrize("held", [True, False])
+def test_a_toolkit_without_a_record_stays_below_the_floor_if_we_hold_it_there(image, held):
+    installed = dict.fromkeys(TOOLKIT_PACKAGES, Package("1.17.8-1", held=held))
+    state = changed(BASE, toolkit={"managed": True, "version": "1.17.8"}, platform={"packages": installed})
+    assert bool(Node(image, state).plans(["toolkit"])["toolkit"]["install"]) != held
+
+
+@pytest.mark.parametrize("unfinished", [True, False])
+def test_a_dcgm_without_a_record_stays_without_its_proprietary_packages(image, unfinished):
+    found = {"managed": True, "unfinished": unfinished}
+    node = Node(image, changed(BASE, dcgm=found, platform={"packages": {dcgm.CORE: Package("1:4.5.2-1")}}))
+    node.run(["dcgm"], nvidia_dcgm_enabled=True, nvidia_dcgm_proprietary=False)
+    node.forget()
+    assert node.plans(["dcgm"], nvidia_dcgm_version="latest")["dcgm"]["install"]["proprietary"] == unfinished
+
+
 def test_a_damaged_record_leaves_no_engine_out(image):
     image.put(kept.record_path(kept.TOOLKIT), "{")
     assert engines.toolkit(image).left_alone == ()
@@ -322,6 +340,7 @@ def test_a_damaged_record_is_named(node, text):
 
 ODD = (None, True, 7, -1, 1.5, "", "a=b", '{"a": 1}', "[1]", "[", "²", [], [None], [[1]], [{"a": 1}], {}, {"a": None})
 ODD += ({1: 2}, {"a": [1]}, {"a": {"b": {1: None}}}, [{"gpus": {}}], [{"gpus": 0, "devices": [1]}], "9" * 5000)
+ODD += ({date(2026, 1, 2): 1},)
 ON = {"nvidia_mps_enabled": True, "nvidia_dcgm_enabled": True, "slurm_gres_enabled": True}
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-from ..catalog import kept, layout, parts
+from ..catalog import dcgm, kept, layout, parts
+from ..catalog.versions import is_before
 from ..errors import NodeError
 from ..redact import MASK
 from ..state.node import State
@@ -48,6 +49,21 @@ def _went_without_cdi(state: State, facts: Mapping[str, Any]) -> bool:
     return begun and finished and bool(state.toolkit.ctk) and not state.cdi.managed
 
 
+def _toolkit(state: State, facts: Mapping[str, Any], floor: str) -> dict[str, Any]:
+    found: dict[str, Any] = {"nvidia_container_toolkit_cdi": not _went_without_cdi(state, facts)}
+    version, base = toolkit_packages.installed_version(state), state.platform.packages.get(toolkit_packages.BASE)
+    # Only a run with a lowered floor installs and holds such a version.
+    if state.toolkit.managed and base and base.held and is_before(version, floor):
+        found["nvidia_container_toolkit_minimum_version"] = version
+    return found
+
+
+def _dcgm(state: State) -> dict[str, Any]:
+    installed = state.platform.packages
+    is_whole = state.dcgm.managed and not state.dcgm.unfinished and dcgm.CORE in installed
+    return {"nvidia_dcgm_proprietary": dcgm.PROPRIETARY in installed} if is_whole else {}
+
+
 def _settings(state: State, given: Mapping[str, Any]) -> dict[str, Any]:
     """The stored rules do not say whether the first came from the plain variables. Its GPUs tell."""
     try:
@@ -69,9 +85,12 @@ def variables(
         return _driver(state, facts["shown"])
     if role == kept.SETTINGS:
         return _settings(state, given)
+    if role == kept.TOOLKIT:
+        return _toolkit(state, facts, defaults["nvidia_container_toolkit_minimum_version"])
+    if role == kept.DCGM:
+        return _dcgm(state)
     return {
         **facts["shown"],
-        "nvidia_container_toolkit_cdi": not _went_without_cdi(state, facts),
         "nvidia_modules_peermem": state.peermem.wanted,
         "gpunode_boot_metrics_file": state.systemd.metrics_file,
         "nvidia_persistenced_on_conflict": "replace" if _has_replaced_a_vendor(state) else "adopt",
