@@ -22,7 +22,9 @@ class ActionModule(ActionBase):
         if result.get("failed") or not output or self._task.check_mode:
             return result
         # A chroot's name in the inventory is its path.
-        folder = Path(output).expanduser().absolute() / task_vars["inventory_hostname"].strip("/").replace("/", "_")
+        folder = Path(str(output)).expanduser().absolute() / task_vars["inventory_hostname"].strip("/").replace(
+            "/", "_"
+        )
         documents = {
             "manifest.json": result["manifest"],
             "sbom.cdx.json": sbom,

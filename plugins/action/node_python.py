@@ -8,6 +8,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils.errors import NodeError
+from ..module_utils.plans.node import proxy_environment
 from ..module_utils.redact import scrubbed
 
 
@@ -17,7 +19,10 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         given = self.validate_argument_spec({"proxy_environment": {"type": "json"}})[1]
-        proxy = json.loads(given["proxy_environment"] or "{}")
+        try:
+            proxy = proxy_environment(json.loads(given["proxy_environment"] or "{}"))
+        except NodeError as error:
+            return {"failed": True, "msg": str(error)}
         exports = [shlex.join(["export", f"{name}={value}"]) for name, value in proxy.items()]
         directory = self._make_tmp_path()
         try:

@@ -323,6 +323,7 @@ def test_keys_as_people_give_them(typed):
     [
         ({"image": False}, "gpunode_mode: image"),
         ({"remove_credentials": [".netrc"]}, "not a path on the builder"),
+        *(({"output": each}, "image_seal_output") for each in (["a"], {"a": 1}, True, "a\0", "~no-such-user/a")),
         ({"keep": ["log"]}, "machine_id, host_keys"),
         ({"keep_keys": ["~/.ssh/id_ed25519.pub"]}, "lookup"),
         ({"remove_keys": [BUILDER[:-3]]}, "neither"),
@@ -332,6 +333,11 @@ def test_keys_as_people_give_them(typed):
 def test_refusals(given, words):
     with pytest.raises(NodeError, match=words):
         plan(**given)
+
+
+@pytest.mark.parametrize(("typed", "output"), [(None, ""), (False, ""), (20261231, "20261231"), ("a b", "a b")])
+def test_the_output_as_people_give_it(typed, output):
+    assert plan(output=typed)["output"] == output
 
 
 def test_no_proxy_password_is_sent_to_the_node():

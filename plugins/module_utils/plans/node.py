@@ -41,12 +41,19 @@ def skip_reason(state: State) -> str:
     return "Skipped: no NVIDIA GPU on the PCI bus. To prepare an image on such a machine, set gpunode_mode: image."
 
 
+def proxy_environment(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):  # not quoted: it may hold a password
+        raise NodeError("proxy_env must be a mapping, such as {https_proxy: URL}. For one URL, set gpunode_proxy.")
+    return value
+
+
 def plan(state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     image = values.choice("gpunode_mode", wishes["gpunode_mode"], ("live", "image")) == "image"
     root = values.driver_root(wishes["gpunode_driver_root"])
     if not re.fullmatch(r"(\w+://\S+)?", values.text(wishes.get("gpunode_proxy"))):
         # Without the value, since nothing marks the password in a malformed one.
         raise NodeError("gpunode_proxy must be a URL such as http://proxy:3128, with its scheme.")
+    proxy_environment(wishes.get("environment", {}))
     shared: dict[str, Any] = {
         "image": image,
         "interrupt_jobs": bool(values.switch("gpunode_interrupt_jobs", wishes.get("gpunode_interrupt_jobs"))),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Any
 
 from .. import ssh_keys
 from ..catalog import identity
 from ..errors import NodeError
+from ..redact import quoted
 from ..state.node import State
 from . import credentials, files, values
 
@@ -39,6 +41,15 @@ def proxy_addresses(environment: dict[str, Any]) -> list[str]:
     return sorted({url.split("://")[-1].rpartition("@")[2].rstrip("/").lower() for url in urls if url})
 
 
+def _output(value: Any) -> str:
+    """Checked here, since the directory is first used after the driver's long build."""
+    path = values.text(value or "")
+    is_path = not (value and isinstance(value, (bool, list, tuple, dict))) and "\0" not in path
+    if not is_path or os.path.expanduser(path).startswith("~"):
+        raise NodeError(f"image_seal_output is {quoted(value)}, but must be the path of a directory on the controller.")
+    return path
+
+
 def require_image(image: bool) -> None:
     if not image:
         raise NodeError(
@@ -64,6 +75,7 @@ def plan(_state: State, wishes: dict[str, Any]) -> dict[str, Any]:
         "signing_keys": [values.normal_path(signing_key)] if signing_key.startswith("/") else [],
         "keep_credentials": credentials.answers(credentials.KEEP, wishes[credentials.KEEP]),
         "remove_credentials": credentials.answers(credentials.REMOVE, wishes[credentials.REMOVE]),
+        "output": _output(wishes["image_seal_output"]),
         "files": [
             files.rendered(files.unit_path(unit), f"{unit}.j2", keys=identity.HOST_KEY_FILES),
             files.enabled(unit),

@@ -23,6 +23,7 @@
       gpunode_mode: "{{ gpunode_mode }}"
       gpunode_interrupt_jobs: "{{ gpunode_interrupt_jobs }}"
       gpunode_proxy: "{{ gpunode_proxy }}"
+      environment: "{{ __gpunode_common_environment }}"
   register: __gpunode_common_plan
 
 - name: Say why the node is skipped

@@ -4,7 +4,7 @@ __gpunode_common_proxy:
   https_proxy: "{{ gpunode_proxy | trim }}"
   no_proxy: "{{ [gpunode_no_proxy] | flatten | join(',') }}"
 # proxy_env is the name that NVIDIA's roles use.
-__gpunode_common_environment: "{{ __gpunode_common_proxy if gpunode_proxy else proxy_env | default({}) }}"
+__gpunode_common_environment: "{{ __gpunode_common_proxy if gpunode_proxy else proxy_env | default({}, true) }}"
 # Whether a role with a unit in the boot chain has anything to write or to remove.
 __gpunode_common_has_parts: >-
   {{ (__nvidia_settings_plan.files | default([]) + __nvidia_mig_plan.files | default([])

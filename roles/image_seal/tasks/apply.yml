@@ -8,7 +8,7 @@
     driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
     target_gpus: "{{ __gpunode_common_plan.shared.target_gpus }}"
     kept: "{{ __image_seal_plan.keep }}"
-    output: "{{ image_seal_output | default('', true) }}"
+    output: "{{ __image_seal_plan.output }}"
   register: __image_seal_manifest
 
 - name: Erase the builder's identity, and verify that it is gone

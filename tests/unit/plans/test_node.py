@@ -59,6 +59,13 @@ def test_a_bad_value_names_its_variable(name, value):
         node.plan(BARE, {**wishes(), f"gpunode_{name}": value})
 
 
+@pytest.mark.parametrize("value", ["http://u:S3cretPw@proxy.example", ["http_proxy=x"], True])
+def test_proxy_env_is_a_mapping(value):
+    with pytest.raises(NodeError, match=r"^proxy_env must be a mapping") as raised:
+        node.plan(BARE, {**wishes(), "environment": value})
+    assert "S3cretPw" not in str(raised.value)
+
+
 @pytest.mark.parametrize(
     ("changes", "mode", "skip"),
     [
