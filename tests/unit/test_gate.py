@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.catalog import next_boot as places
+from plugins.module_utils.catalog.driver_files import SIGNING_CONFIG
 from plugins.module_utils.checks import doctor, registry
 from plugins.module_utils.checks import next_boot as gate
 from plugins.module_utils.checks.boot_units import cycle_through
 from plugins.module_utils.host import Result
-from plugins.module_utils.probes import hardware, initramfs, machine, next_boot
+from plugins.module_utils.probes import hardware, initramfs, machine, next_boot, secure_boot
 from tests.unit import images
 from tests.unit.builders import DAEMON, ETC, HEALTHY, KERNEL, NEW_KERNEL, STOCK, VERSION
 from tests.unit.images import FIRMWARE, INITRD, MODULES, WANTS, grub, initrd, module
@@ -199,6 +200,22 @@ def test_no_false_alarm(baked, changes):
     for change in changes:
         change(baked)
     assert problems(baked) == {}
+
+
+@pytest.mark.parametrize(
+    ("subject", "enrolled", "status"),
+    [(b"DKMS module signing key", False, "fail"), (b"DKMS module signing key", True, "pass"), (b"Ours", False, "pass")],
+)
+def test_the_pair_that_dkms_makes_in_the_place_of_a_sealed_key_is_noticed(baked, subject, enrolled, status):
+    der = b"\x30" + secure_boot.BEFORE_SERIAL + b"\x02\x0a\x1b" + subject
+    signed_for(der)(baked)
+    baked.put(SIGNING_CONFIG, "mok_signing_key=/etc/keys/ours.key\nmok_certificate=/etc/keys/ours.der\n")
+    baked.put("/sys/module/module/parameters/sig_enforce", "Y\n")
+    baked.put("/sys/firmware/efi/mok-variables/MokListRT", der * enrolled)
+    state = machine.everything(baked)
+    boot = next_boot.probe(baked, state)
+    assert gate.signature(state, replace(boot, running=True)).status == status
+    assert gate.signature(state, boot).status == "pass"  # an image need not boot on its builder
 
 
 def test_a_silent_dkms_failure_is_shown_with_its_error_and_the_free_space(baked):

@@ -150,6 +150,8 @@ def signature(state: State, boot: NextBoot) -> Finding:
         signed = (each for each in whole if each.signing_serial)
         strangers = (each for each in signed if not is_signed_with(each.signing_serial, boot.certificate))
         evidence += [f"{each.path} is signed with another key, serial {each.signing_serial}" for each in strangers]
+        if boot.running and state.platform.record.certificate in state.driver.distrusted_signers.values():
+            evidence.append(f"DKMS has put a certificate that is not enrolled in {state.platform.record.certificate}")
     if not evidence:
         return Finding(name, PASS, "The modules are signed. Under Secure Boot, the machine must trust the signer.")
     fix = "Provision or bake with nvidia_driver_signing_key and nvidia_driver_signing_certificate."

@@ -5,7 +5,9 @@ from __future__ import annotations
 import base64
 import re
 
+from ..catalog.driver_files import SIGNING_CONFIG
 from ..host import Host
+from .text import fields
 
 EFI = "/sys/firmware/efi"
 # Where DKMS keeps the pair that it makes itself: key -> certificate.
@@ -13,6 +15,7 @@ DKMS_KEYS = {
     "/var/lib/shim-signed/mok/MOK.priv": "/var/lib/shim-signed/mok/MOK.der",
     "/var/lib/dkms/mok.key": "/var/lib/dkms/mok.pub",
 }
+DKMS_SUBJECT = b"DKMS module signing key"
 BEFORE_SERIAL = b"\xa0\x03\x02\x01\x02\x02"  # X.509 version 3, then an integer
 MAX_SIZE = 1024 * 1024
 
@@ -46,9 +49,12 @@ def is_enrolled(host: Host, path: str) -> bool:
 
 def distrusted(host: Host) -> dict[str, str]:
     """Serial number -> path, of DKMS's own certificates that are not enrolled. It signs with them all the same."""
-    paths = (path for path in DKMS_KEYS.values() if host.exists(path) and not is_enrolled(host, path))
-    fields = ((path, certificate(host, path).partition(BEFORE_SERIAL)[2]) for path in paths)
-    return {rest[1 : 1 + rest[0]].hex().upper().lstrip("0"): path for path, rest in fields if rest}
+    # Where the given key is gone, as on the clone of a sealed image, DKMS writes a pair of its own to the given paths.
+    given = fields(host.read(SIGNING_CONFIG), "=").get("mok_certificate")
+    replaced = [given] if given and DKMS_SUBJECT in certificate(host, given) else []
+    paths = (path for path in (*DKMS_KEYS.values(), *replaced) if host.exists(path) and not is_enrolled(host, path))
+    serials = ((path, certificate(host, path).partition(BEFORE_SERIAL)[2]) for path in paths)
+    return {rest[1 : 1 + rest[0]].hex().upper().lstrip("0"): path for path, rest in serials if rest}
 
 
 def enrolled_key(host: Host) -> tuple[str, ...]:

@@ -35,7 +35,11 @@ def set_up_signing(host: Host, state: State, order: Order, undo: Undo) -> None:
         # DKMS would make a new pair in the place of a missing one.
         for path in (signing.key, signing.certificate):
             if not host.read_bytes(path, 1):
-                raise NodeError(f"{path} is not a file on the node. Copy the key and certificate there first.")
+                raise NodeError(
+                    f"{path} is not a file on the node. Copy the key and certificate there first: the seal takes the "
+                    "key out of an image. To do without it, set nvidia_driver_signing_key and "
+                    'nvidia_driver_signing_certificate to "".'
+                )
         enforced = signing.required and not order.image and state.kernels.signatures_enforced
         if enforced and not secure_boot.is_enrolled(host, signing.certificate):
             raise NodeError(
