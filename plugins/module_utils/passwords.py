@@ -13,15 +13,19 @@ PRIVATE_KEY = re.compile(
     r"|\APuTTY-User-Key-File"
 )
 URL = re.compile(
-    r"""(?<=://)(?:[^\s/"':\[]{0,256}:(?![0-9]+[/,;])(?P<secret>(?:(?!://)[^\s"']){1,2048})"""
+    r"""(?:(?<=://)|(?i:(?<=[ps]_proxy=)|(?<=[ps]_proxy=["'])))"""  # a proxy may lack its scheme
+    r"""(?:[^\s/"':\[]{0,256}:(?!//|[0-9]+[/,;?])(?P<secret>(?:(?!://|_proxy=)[^\s"']){1,2048})"""
     r"|(?P<token>[\w-]{32,256}))@(?!sha256:)(?=[\w\[])"
 )
-NAME = r"(?:password|passwd|passphrase|secret|token|authorization|(?:api|access|secret)[_-]?key|(?<![a-z-])auth)"
+NAME = (
+    r"(?:password|passwd|passphrase|secret|token|authorization|(?:api|access|auth|secret)[_-]?key"
+    r"|(?<![a-z-])auth|_pass)"
+)
 # As in INI, YAML and shell: an unquoted value, which may have spaces, on a line of its own. In a comment, what has
 # a colon is prose.
 OWN_LINE = re.compile(
-    rf"""(?P<name>[ \t]*(?:[\w.-]{{0,99}}{NAME}[ \t]*(?:=|:(?!:))|#[ \t]*[\w.-]{{0,99}}{NAME}[ \t]*=)[ \t]*)"""
-    r"""(?P<value>[^\s"'=][^\r]*)""",
+    rf"""(?P<name>[ \t]*(?:(?:- )?[\w.-]{{0,99}}{NAME}[ \t]*(?:=|:(?!:))|#[ \t]*[\w.-]{{0,99}}{NAME}[ \t]*=)[ \t]*)"""
+    r"""(?P<value>[^\s"'=#][^\r]*)""",
     re.IGNORECASE,
 )
 # Anywhere in a line: a quoted value, as in JSON and TOML, or a word, as in `export TOKEN=x` and a URL's query.
@@ -31,10 +35,17 @@ QUOTED = re.compile(
     re.IGNORECASE,
 )
 WORD = re.compile(rf"""(?P<name>{NAME}=)(?P<value>[^\s"'=][^\s"']*)""", re.IGNORECASE)
+# An option's value, which may be on the next line. A comment matches as a whole, since it is prose.
+OPTION = re.compile(
+    r"""^[ \t]*#.*|(?P<name>(?<![\w-])--(?:password|(?:agent-)?token|api-key)["']?(?:[ \t]|\\\r?\n){1,20})"""
+    r"""(?P<quote>["']?)(?P<value>[^\s"'\\-][^\s"']{0,16384})(?P=quote)""",
+    re.MULTILINE,
+)
 # A variable, a command, a path, a template's gap or a switch stands where the secret would, or nothing does.
 NO_SECRET = re.compile(
-    r"\$[\w{(].*|[\s`<{\[*#].*|%\(.*|[~.]?/[\w.-]+/.*|[]|>},;-]*|pass(?:wd|word)?"
-    r"|(?:yes|no|true|false|on|off|none|null|[01])(?:[\s,;].*)?",
+    r"\$[\w{(@*].*|[\s`<{\[].*|%(?:\(|[a-z]/).*|[]|>},;*-]*|pass(?:wd|word)?"
+    r"|(?!(?-i:(?=.*[A-Z])[A-Za-z0-9/+]{40})\Z)[~.]?/[\w.-]+/.*"  # one of AWS's keys may start with a slash
+    r"|(?:yes|no|true|false|on|off|none|_none_|null|[01])(?:[\s,;].*)?",
     re.IGNORECASE,
 )
 
@@ -49,6 +60,10 @@ def _without_login(found: re.Match[str]) -> str:
 
 def _without_value(found: re.Match[str]) -> str:
     return found.group() if NO_SECRET.fullmatch(found["value"]) else found["name"]
+
+
+def _without_argument(found: re.Match[str]) -> str:
+    return found.group() if NO_SECRET.fullmatch(found["value"] or "") else f"{found['name']}''"
 
 
 def _without_values(line: str) -> str:
@@ -69,4 +84,5 @@ def without(text: str, is_settings: bool) -> str:
         elif "@" in line and not line.lstrip().startswith(("#", ";", "//")):
             line = URL.sub(_without_login, line)
         lines.append(line)
-    return "\n".join(lines)
+    cleaned = "\n".join(lines)
+    return OPTION.sub(_without_argument, cleaned) if is_settings else cleaned

@@ -115,6 +115,15 @@ def test_a_deleted_keys_blocks_are_overwritten_unless_another_file_has_them(live
         assert deleted.read() == (KEY if has_other_name else "\0" * len(KEY))
 
 
+@pytest.mark.parametrize(("fstab", "stays"), [("", True), ("/dev/sdf /mnt/keys ext4 ro 0 0\n", False)])
+def test_a_key_on_a_disk_that_was_lent_read_only_is_no_part_of_the_image(live, fstab, stays):
+    system(live).put("/mnt/keys/key.pem", KEY)
+    live.put("/etc/fstab", fstab)
+    live.put("/proc/mounts", "/dev/sda1 / ext4 rw 0 0\n/dev/sdf /mnt/keys ext4 ro,relatime 0 0\n")
+    found, _ = erase(live, check_mode=True, signing_keys=("/mnt/keys/key.pem",))
+    assert ("/mnt/keys/key.pem" not in [each.path for each in found]) == stays
+
+
 def test_the_plan_passes_the_drivers_key_and_the_answers_on():
     variables = {"nvidia_driver_signing_key": "/root//key ", "environment": {}}
     assert plans.plan(None, {**wishes("image_seal_", image=True), **variables})["signing_keys"] == ["/root/key"]
@@ -131,6 +140,14 @@ CREDENTIALS = {
     "/etc/rancher/k3s/config.yaml": ("token: %s\nselinux: true\n", "token: \nselinux: true\n"),
     "/etc/systemd/system/a.service.d/b.conf": ('Environment="HF_TOKEN=%s" "A=b"', 'Environment="HF_TOKEN=" "A=b"'),
     "/home/admin/.bashrc": ("# export NGC_API_KEY=%s\n", "# export NGC_API_KEY=\n"),
+    "/etc/default/app": ("DB_PASS=%s\nTS_AUTHKEY=x1\n", "DB_PASS=\nTS_AUTHKEY=\n"),
+    "/etc/environment": ('https_proxy="u:%s@site.example:3128"\n', 'https_proxy="site.example:3128"\n'),
+    "/root/.profile": ("export AWS_SECRET_ACCESS_KEY=/%s/" + "Ab3" * 10, "export AWS_SECRET_ACCESS_KEY="),
+    "/etc/containerd/conf.d/a.toml": ("password = '#%s'\ntoken = '*x1'", "password = ''\ntoken = ''"),
+    "/etc/rancher/k3s/config.yaml.d/a.yaml": ("users:\n  - token: %s\n", "users:\n  - token: \n"),
+    "/etc/systemd/system/join.service": ("ExecStart=/bin/join --token %s -v", "ExecStart=/bin/join --token '' -v"),
+    # As k3s's installer writes its arguments.
+    "/etc/systemd/system/k3s.service": ("\t'--token' \\\n\t'%s' \\\n", "\t'--token' \\\n\t'' \\\n"),
     "/home/admin/src/.git/config": ("url = https://%s" + "x" * 30 + "@git.example/a", "url = https://git.example/a"),
     "/etc/apt/auth.conf.d/site.conf": ("machine m.example\nlogin bob\npassword %s\n", None),
     "/home/admin/.aws/credentials": ("[default]\r\naws_secret_access_key = %s\r\n", None),
@@ -181,6 +198,10 @@ STOCK = {
     "/etc/default/tool": "# Set the password: see below\n#URL=http://user:password@host\nAUTH=no\nTOKEN=\n",
     "/etc/profile.d/imds.sh": 'TOKEN=$(curl "$AT")\ncurl -H "X-token: $TOKEN" "https://$USER:$PASS@a.example"\n',
     "/etc/sysconfig/images": "A=docker://ubuntu:24.04@sha256:0a\nB=https://a.example:8443/b@v1\nTOKEN=/run/a/token\n",
+    "/etc/default/join": "# Give --token to join\nA=http://localhost:80?u=a@b.example\nB=--token $TOKEN\ntoken=$@\n",
+    "/etc/default/proxy": "https_proxy=http://site.example\nno_proxy=a:1,b@c\ntoken: # none\nPASSWORD=***\n",
+    "/etc/systemd/system/a.service": "Environment=TOKEN=%d/token\nExecStart=systemctl --no-ask-password start b\n",
+    "/etc/yum.repos.d/direct.repo": "proxy_password=_none_\n",
     "/root/.docker/config.json": '{"auths": {"a.example": {}}, "credsStore": "ecr-login", "auth": null}',
     "/root/.aws/config": "[default]\nregion = us-east-1\n",
     "/root/.aws/credentials": "",
@@ -201,7 +222,9 @@ def test_what_stock_images_have_and_what_does_not_ship_stop_nothing(live):
         assert [each.path for each in found if each.kind == "credentials"] == []
 
 
-PIECES = st.sampled_from(["token", "=", ": ", '"', "'", " ", "\n", "#", "x1", "http://", "u:", "@h", "$", "\\"])
+PIECES = st.sampled_from(
+    ["token", "--token ", "proxy=", "=", ": ", '"', "'", " ", "\n", "#", "x1", "http://", "u:", "@h", "$", "\\"]
+)
 
 
 @given(st.lists(PIECES).map("".join), st.booleans())

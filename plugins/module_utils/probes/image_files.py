@@ -13,20 +13,23 @@ from .. import engine_records
 from ..catalog import credentials, file_systems, identity
 from ..host import Host
 from . import systemd
-from .text import mounts
+from .text import mounts, read_only_mounts
 
 ANY_DEPTH = 4096
 
 
 def _foreign_mounts(host: Host) -> tuple[str, ...]:
-    """A file server's and, in a chroot, those that the image will not mount itself: its builder has lent them."""
+    """A file server's, and those that were lent: not in fstab, and either read-only or in a chroot."""
+    table = host.read("/proc/mounts")
+    read_only = read_only_mounts(table)
     chroot, declared = host.live and not systemd.is_running(host), mounts(host.read("/etc/fstab"))
     return tuple(
         point
-        for point, kind in mounts(host.read("/proc/mounts")).items()
+        for point, kind in mounts(table).items()
         if point != "/"
+        if re.fullmatch(file_systems.FOREIGN, kind)
         # ZFS mounts its datasets without fstab.
-        if re.fullmatch(file_systems.FOREIGN, kind) or (chroot and point not in declared and kind != "zfs")
+        or ((chroot or point in read_only) and point not in declared and kind != "zfs")
     )
 
 
