@@ -63,7 +63,8 @@ class Planner:
         names = kept.variables(role)
         if not names:
             return {}, {}
-        given, usual = self.given(role, names), defaults(role)
+        given = {**kept_plans.from_old_switches(role, passed.get("legacy", {})), **self.given(role, names)}
+        usual = defaults(role)
         others = {name: passed[name] for name in usual if name in passed and passed[name] != usual[name]}
         earlier = kept_plans.earlier(role, self._state, self._kept, {**others, **given}, usual)
         return {**{name: usual[name] for name in names}, **earlier, **given}, earlier

@@ -200,6 +200,18 @@ def test_the_toolkit_keeps_its_limits_but_no_consent(node):
     assert "S3cret" not in saved
 
 
+def test_the_switches_of_nvidias_roles_are_kept_as_ours(node):
+    def restart(**old):
+        passed = {**NOT_KEPT, **node.plans([])["node"]["shared"], "legacy": old}
+        planned = node.planner({}).plan("toolkit", passed)
+        for each in planned["files"]:
+            node.host.put(each["path"], each["content"])
+        return planned["restart"]
+
+    assert restart(nvidia_docker_skip_docker_restart="yes") == restart() == "never"
+    assert restart(nvidia_docker_skip_docker_restart=False) == restart() == "when_idle"
+
+
 def wants_cdi(host, managed=True, configured=True):
     docker = {"docker": Engine("docker", runtime_configured=configured)}
     state = changed(BASE, toolkit={"managed": managed, "ctk": "/usr/bin/nvidia-ctk"}, engine_details=docker)

@@ -41,6 +41,15 @@ STORED = {
     GRES: _names(GRES, "enabled path type cores mps on_conflict"),
     DCGM: _names(DCGM, "enabled listen exporter exporter_listen exporter_counters"),
 }
+# By role: a switch of NVIDIA's roles -> the kept variable that it sets, and its values for true and for false.
+OLD_SWITCHES = {
+    DRIVER: {"add_repos": (f"{DRIVER}_manage_repositories", True, False)},
+    TOOLKIT: {
+        "nvidia_docker_add_repo": (f"{TOOLKIT}_manage_repository", True, False),
+        "nvidia_docker_skip_docker_reload": (f"{TOOLKIT}_restart", "never", "when_idle"),
+        "nvidia_docker_skip_docker_restart": (f"{TOOLKIT}_restart", "never", "when_idle"),
+    },
+}
 
 
 def variables(role: str) -> tuple[str, ...]:

@@ -78,6 +78,16 @@ def _for_this_driver(state: State, given: Variables, found: Variables) -> Variab
     return {name: value for name, value in found.items() if name != "nvidia_driver_packages"}
 
 
+def from_old_switches(role: str, old: Mapping[str, Any]) -> Variables:
+    """The kept variables that a run gives under the names of NVIDIA's roles. The plan refuses a bad value."""
+    given = {}
+    for name, (ours, on, off) in kept.OLD_SWITCHES.get(role, {}).items():
+        switch = values.SWITCH.get(values.text(old.get(name)).lower())
+        if switch is not None:
+            given[ours] = on if switch else off
+    return given
+
+
 def earlier(role: str, state: State, facts: Mapping[str, Any], given: Variables, defaults: Variables) -> Variables:
     """The role's variables that this run leaves out and that are not at their defaults. `facts` is the key `kept`."""
     found = facts["records"].get(role)
