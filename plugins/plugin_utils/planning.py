@@ -67,7 +67,10 @@ class Planner:
         usual = defaults(role)
         others = {name: passed[name] for name in usual if name in passed and passed[name] != usual[name]}
         earlier = kept_plans.earlier(role, self._state, self._kept, {**others, **given}, usual)
-        return {**{name: usual[name] for name in names}, **earlier, **given}, earlier
+        told = {**earlier, **given}
+        if passed.get("image"):
+            usual.update(kept_plans.for_image(told, self._template(self._task_vars.get("image_seal_keep"))))
+        return {**{name: usual[name] for name in names}, **told}, earlier
 
     def plan(self, concern: str, passed: Mapping[str, Any]) -> dict[str, Any]:
         """`passed` has the shared variables, and those of the role that are not kept."""

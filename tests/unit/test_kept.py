@@ -202,7 +202,7 @@ def test_the_toolkit_keeps_its_limits_but_no_consent(node):
 
 def test_the_switches_of_nvidias_roles_are_kept_as_ours(node):
     def restart(**old):
-        passed = {**NOT_KEPT, **node.plans([])["node"]["shared"], "legacy": old}
+        passed = {**NOT_KEPT, **node.plans([])["node"]["shared"], "image": False, "legacy": old}
         planned = node.planner({}).plan("toolkit", passed)
         for each in planned["files"]:
             node.host.put(each["path"], each["content"])
@@ -329,6 +329,21 @@ def test_a_driver_without_a_record_keeps_its_hold_its_key_and_its_mirror(image):
     found = driver_variables(Node(image, changed(OURS, platform={"record": record}, apt_sources=(source,))))
     for name in ("hold_kernel", "signing_key", "signing_certificate", "repository_url"):
         assert found[f"nvidia_driver_{name}"] == BUILD[f"nvidia_driver_{name}"]
+
+
+@pytest.mark.parametrize(
+    ("more", "held"),
+    [
+        ({}, True),
+        ({"gpunode_mode": "live"}, False),
+        ({"nvidia_driver_hold_kernel": False}, False),
+        ({"image_seal_keep": "logs, Signing-Keys"}, False),
+    ],
+)
+def test_an_image_that_loses_its_signing_key_holds_its_kernel(image, more, held):
+    key = {name: value for name, value in BUILD.items() if "signing" in name}
+    assert driver_variables(Node(image, OURS), **key, **more)["nvidia_driver_hold_kernel"] is held
+    assert driver_variables(Node(image, OURS), **more)["nvidia_driver_hold_kernel"] is False
 
 
 def test_no_record_holds_a_token(image):

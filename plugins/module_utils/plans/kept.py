@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from typing import Any, Callable, Dict, Mapping
 
-from ..catalog import kept, parts
+from ..catalog import identity, kept, parts
 from ..catalog.branches import ALIASES
 from ..catalog.platforms import EXISTING
 from ..errors import NodeError
 from ..redact import scrubbed
 from ..state.dcgm import Listen
 from ..state.node import State
-from . import files, unrecorded, values
+from . import files, seal, unrecorded, values
 from .driver.orders import is_ours
 from .mps import wishes as mps_wishes
 
@@ -86,6 +86,12 @@ def from_old_switches(role: str, old: Mapping[str, Any]) -> Variables:
         if switch is not None:
             given[ours] = on if switch else off
     return given
+
+
+def for_image(variables: Variables, seal_keeps: object) -> Variables:
+    """Defaults that differ in an image. Without the signing key, a later kernel's modules would not load."""
+    loses_key = variables.get("nvidia_driver_signing_key") and identity.SIGNING_KEYS not in seal.kept_kinds(seal_keeps)
+    return {"nvidia_driver_hold_kernel": True} if loses_key else {}
 
 
 def earlier(role: str, state: State, facts: Mapping[str, Any], given: Variables, defaults: Variables) -> Variables:

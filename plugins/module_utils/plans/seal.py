@@ -58,10 +58,14 @@ def require_image(image: bool) -> None:
         )
 
 
+def kept_kinds(given: object) -> list[str]:
+    kinds = (each.replace("-", "_") for each in values.items(given))
+    return [values.choice("An entry of image_seal_keep", each, identity.KINDS) for each in kinds]
+
+
 def plan(_state: State, wishes: dict[str, Any]) -> dict[str, Any]:
     require_image(wishes["image"])
-    kinds = (each.replace("-", "_") for each in values.items(wishes["image_seal_keep"]))
-    keep = [values.choice("An entry of image_seal_keep", each, identity.KINDS) for each in kinds]
+    keep = kept_kinds(wishes["image_seal_keep"])
     kept_keys = fingerprints("image_seal_keep_keys", wishes["image_seal_keep_keys"])
     builder_keys = fingerprints("image_seal_remove_keys", wishes["image_seal_remove_keys"])
     for key in set(kept_keys).intersection(builder_keys):

@@ -37,7 +37,9 @@ argument_specs:
         type: raw
         default: auto
       nvidia_driver_hold_kernel:
-        description: Hold the kernel too. With precompiled modules it always is, since the next kernel's module needs the next driver.
+        description: >-
+          Hold the kernel too. With precompiled modules it always is, since the next kernel's module needs the next driver.
+          In an image whose O(nvidia_driver_signing_key) the seal erases, the default is V(true).
         type: bool
         default: false
       nvidia_driver_packages:
