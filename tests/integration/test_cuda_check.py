@@ -30,7 +30,7 @@ def machine(tmp_path, monkeypatch):
 
 def check(libraries, second=(), timeout=30):
     state = node(second, driver={"root": "/opt/driver", "library_directory": str(libraries)})
-    return computes(changed(state, health=Health(cuda=cuda.probe(Host(), state, timeout))))
+    return computes(changed(state, health=Health(cuda=cuda.probe(Host(), state, timeout, kernel=True))))
 
 
 def opened(machine):

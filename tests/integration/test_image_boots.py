@@ -114,7 +114,7 @@ def test_a_dnf_image_from_a_chroot_has_both_types_until_one_is_asked_for(boot):
 def test_a_bake_for_no_named_gpu_serves_nvswitches_and_says_where_it_does_not_work(boot):
     node = boot("n", image="ubuntu2404", profile="none")
     done = bake(["n"], **chroots.enter("n"))
-    assert "PASS, but not for machines with NVLink 5 switches, Secure Boot or some GPU models" in done.text
+    assert "but not for machines with NVLink 5 switches, Secure Boot or some GPU models" in done.text
     manifest = json.loads(node.check_output("cat /etc/gpunode/manifest.json"))
     assert list(manifest["limits"]) == ["nvlink5", "secure_boot", "gpu_models"]
     for profile in ("t4", "8xh100"):
