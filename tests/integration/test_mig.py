@@ -42,7 +42,10 @@ def test_a_mig_parted_file_a_reboot_refusals_and_a_failed_boot(boot, tmp_path):
     before = verify.snapshot(node)
     role = {"ansible.builtin.include_role": {"name": "gpunode.core.nvidia_mig"}}
     tasks = [
-        refused({**role, "vars": {"nvidia_mig_layout": [{"devices": {"3g.40gb": 1}}]}}, "no profile 3g.40gb"),
+        refused(
+            {**role, "vars": {"nvidia_mig_layout": [{"gpus": 0, "devices": {"3g.40gb": 1}}]}}, "no profile 3g.40gb"
+        ),
+        refused({**role, "vars": {"nvidia_mig_layout": [{"devices": {"7g.40gb": 1}}]}}, "monitor.service"),
         refused({"gpunode.core.nvidia_mig": {"layout": [{"gpus": 2, "devices": {}}]}}, "monitor.service"),
         {"gpunode.core.nvidia_mig": {"parted_file": str(file), "parted_config": "small"}},
     ]

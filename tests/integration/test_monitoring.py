@@ -31,6 +31,8 @@ def test_the_timer_reports_a_broken_node_goes_without_a_trace_and_waits_for_an_i
     verify.boot_is_clean(node)
 
     converge()
+    assert node.check_output("systemctl show -P SubState gpunode-metrics.timer") == "waiting"
+    converge(gpunode_boot_metrics_file="")
     assert node.check_output("find /etc/systemd /var/lib -name 'gpunode-metrics*' -o -name '*.prom'") == ""
     assert node.check_output("systemctl list-units --all --no-legend 'gpunode-metrics*'") == ""
 
