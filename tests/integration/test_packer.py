@@ -25,7 +25,7 @@ def test_one_command_bakes_and_tags_an_ami_with_the_shipped_policy(boot, tmp_pat
         assert "not authorized" in api.run("aws", "ec2", "describe-key-pairs").stdout
         build = templates / "build.pkr.hcl"
         build.write_text(build.read_text().replace('  post-processor "manifest"', LATER))
-        node.check_output("echo 'machine m login l password p4ss' | tee /root/.netrc ~admin/.netrc")
+        node.check_output("umask 077; echo 'machine m login l password p4ss' | tee /root/.netrc ~admin/.netrc")
         answers = ["--remove-credential", "*/.netrc", "--keep-credential", "/home/admin/.netrc"]
         options = ["--vars=gpu.yml", "--output=out dir", *answers, "-var", "ssh_username=admin"]
         done = api.run(templates / "bake.py", *options)

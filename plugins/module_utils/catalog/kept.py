@@ -42,7 +42,7 @@ STORED = {
     DCGM: _names(DCGM, "enabled listen exporter exporter_listen exporter_counters"),
 }
 # By role: a switch of NVIDIA's roles -> the kept variable that it sets, and its values for true and for false.
-OLD_SWITCHES = {
+OLD_SWITCHES: dict[str, dict[str, tuple[str, object, object]]] = {
     DRIVER: {"add_repos": (f"{DRIVER}_manage_repositories", True, False)},
     TOOLKIT: {
         "nvidia_docker_add_repo": (f"{TOOLKIT}_manage_repository", True, False),

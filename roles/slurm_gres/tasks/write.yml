@@ -21,7 +21,7 @@
     msg: >-
       {% if ansible_check_mode %}The driver does not answer yet. Once it does, in a real run or at the next boot,
       gres.conf is written anew.{{ ' A real run then restarts slurmd.' if __slurm_gres_plan.restart else '' }}
-      {%- else %}The GPUs are not usable yet, so gres.conf and the fact slurm_gres have to wait.
+      {% else %}The GPUs are not usable yet, so gres.conf and the fact slurm_gres have to wait.
       The next boot writes the file.{% endif %}
   when:
     - __slurm_gres_plan.wish | length > 0
@@ -31,7 +31,7 @@
   ansible.builtin.debug:
     msg: >-
       {% if __slurm_gres_file.restarted %}A real run would restart slurmd.
-      {%- else %}slurmd {{ 'would have' if ansible_check_mode else 'has' }} been running since before
+      {% else %}slurmd {{ 'would have' if ansible_check_mode else 'has' }} been running since before
       {{ __slurm_gres_file.path }} changed. Drain the node and restart it, or set slurm_gres_restart: true.{% endif %}
   when:
     - __slurm_gres_file is not skipped
