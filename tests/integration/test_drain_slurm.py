@@ -69,7 +69,13 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
     node.empty(300)
     node.release()
     assert shown().startswith("drained Slurm drained it") and not node.describe()["ours"]
+    head.check_output("scontrol update NodeName=gpu1 State=RESUME Reason=none")
+
+    # Without accounting, a reason outlasts a person's RESUME, and Slurm's next drain would bear it.
+    health_check(FAIL)
     head.check_output("scontrol update NodeName=gpu1 State=RESUME")
+    assert shown() == f"idle {HEALTH}"
+    health_check(PASS)
     start_a_job()
     health_check(FAIL)
     assert shown() == f"failing {HEALTH}"

@@ -12,6 +12,7 @@ from plugins.module_utils.cli import slurm
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.host import Result
 from plugins.module_utils.plans.slurm import decide
+from plugins.module_utils.plans.slurm_node import standing
 from plugins.module_utils.probes import smi
 
 CAUSE, EFFECT = "driver.not_loaded", "health.smi_failed"
@@ -175,3 +176,8 @@ def test_a_mistyped_finding_is_refused(live, capsys):
     with pytest.raises(SystemExit):
         check(live, BROKEN, "--ignore=driver.notloaded")
     assert "not the id of a finding" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("reason", "update"), [("gpunode: health.xid: Xid 74.", ("Reason=none",)), ("new fans", ())])
+def test_our_reason_is_cleared_from_a_node_that_a_person_resumed(reason, update):
+    assert decide(standing(shown("IDLE", reason)), []).update == update

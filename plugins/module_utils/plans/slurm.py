@@ -11,6 +11,7 @@ from ..state.health import LOG_IS_CUT
 from .slurm_node import (
     GOING_DOWN,
     MAX_REASON,
+    NO_REASON,
     NOTE,
     SILENT,
     Standing,
@@ -117,4 +118,7 @@ def decide(
         return Decision(f"Still drained for {leading.id}.", _held(now, drain.text, boot, slow))
     if leading:
         return Decision(f"Drained for {leading.id}.", _held(now, f"{MARK}{leading.id}: {leading.summary}", boot, slow))
-    return _give_back(now, drain) if drain else Decision("No check that drains fails.")
+    if drain:
+        return _give_back(now, drain)
+    # After a person's RESUME, our reason may stay. Slurm's next drain would keep it, and so look like ours.
+    return Decision("No check that drains fails.", (NO_REASON,) if now.reason.startswith(MARK) else ())

@@ -269,7 +269,7 @@ modules:
       facts: {default: true, type: bool}
       image: {default: false, type: bool}
     returns: {ansible_facts: dict, blocking: list, findings: list, node: dict, reboot_reasons: list, schema: int,
-      status: str, summary: list}
+              status: str, summary: list}
   gpu_facts:
     options:
       driver_root: {type: str}
