@@ -89,7 +89,7 @@ class StrictHeader(tarfile.TarInfo):
     """A header that cannot be damaged unnoticed. `tarfile` takes any bad one after the first for the archive's end."""
 
     @classmethod
-    def fromtarfile(cls, archive: Any) -> Any:
+    def fromtarfile(cls, archive: Any) -> Any:  # pylint: disable=arguments-renamed
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:

@@ -8,7 +8,9 @@ LATE_JOB = """#!/bin/sh
 case "$*" in *--download-only*) rm $0; {} || exit;; esac
 exec /usr/bin/apt-get "$@"
 """
-CACHES = "find /var/lib/apt /var/cache/apt /var/cache/dnf /tmp/gpunode-* -type f -printf '%p %T@\\n' | sort"
+# packages.db serves the shell's completion, and dnf rewrites it whatever its cachedir is.
+FILES = "-type f ! -name packages.db -printf '%p %T@\\n'"
+CACHES = f"find /var/lib/apt /var/cache/apt /var/cache/dnf /tmp/gpunode-* {FILES} | sort"
 
 
 def everything(node):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.lab import cloud, controller, nodes, verify
+from tests.lab import cloud, controller, drivers, nodes, verify
 
 PROXY = "http://builder:s3cret@127.0.0.1:9"
 SITE_PROXY = "ftp_proxy=http://site.example:3128\n"
@@ -95,7 +95,7 @@ def test_nothing_is_erased_in_live_mode_in_check_mode_or_after_a_failed_gate(boo
         assert done.rc != 0 and "set gpunode_mode: image" in done.text, done.output
     done = bake("--check", "--diff")
     assert done.rc == 0 and "remove /etc/ssh/ssh_host_ed25519_key" in done.text, done.output
-    assert "gpunode_target_gpus is empty" in done.text
+    assert "PASS, but not for machines with NVSwitches" in done.text
     assert verify.snapshot(node) == before
 
     # Provisioning leaves a node without a driver early, and the gate must still see it.
@@ -119,9 +119,9 @@ def test_one_host_in_service_stops_the_bake_of_all(boot, tmp_path):
     busy.check_output("tar -c -T /dev/null | docker import - empty")
     busy.check_output("docker run -d --runtime idle --network none empty job")
     busy.check_output("modprobe nvidia && nvidia-modprobe -c 0")
-    busy.check_output("systemd-run --unit train sh -c 'exec sleep infinity </dev/nvidia0'")
+    busy.check_output(drivers.START_JOB)
     before = identity(busy), identity(idle)
     (tmp_path / "builders.yml").write_text("all: {vars: {gpunode_mode: image}}")
     done = controller.playbook("gpunode.core.bake", ["n", "idle"], "-i", str(tmp_path / "builders.yml"))
-    assert done.rc != 0 and "train.service). Containers are running" in done.text, done.output
+    assert done.rc != 0 and "job.service). Containers are running" in done.text, done.output
     assert (done.changed, (identity(busy), identity(idle))) == (0, before)

@@ -33,11 +33,14 @@ PARAMETER = re.compile(r'(?:[^\s"]|"[^"]*"?)+', re.ASCII)
 class Files(Protocol):
     """A machine, or an initramfs."""
 
-    def names(self, directory: str, pattern: str) -> list[str]: ...
+    def names(self, directory: str, pattern: str) -> list[str]:
+        """The entries that match."""
 
-    def is_directory(self, path: str) -> bool: ...
+    def is_directory(self, path: str) -> bool:
+        """Whether the path leads to a directory."""
 
-    def read_bytes(self, path: str, limit: int) -> bytes | None: ...
+    def read_bytes(self, path: str, limit: int) -> bytes | None:
+        """The contents, or None if there are none to read."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def read(host: Host) -> list[Event]:
         events = [Restorer().restore(Event, each) for each in listed]
     except (ValueError, TypeError, KeyError):  # what the log has lost is then skipped, which lifts no drain either
         return []
-    return [replace(event, order=order) for order, event in enumerate(events, -len(events))]
+    return [replace(event, order=index - len(events)) for index, event in enumerate(events)]
 
 
 def write(host: Host, events: Sequence[Event]) -> None:
