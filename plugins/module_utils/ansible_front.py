@@ -36,7 +36,7 @@ def answer(module: Any, work: Callable[[Host], dict[str, Any]], reads_only: bool
 
 
 def diff(path: str, before: str, after: str) -> dict[str, str]:
-    return {"before_header": path, "after_header": path, "before": before, "after": after}
+    return {"before_header": path, "after_header": path, "before": scrubbed(before), "after": scrubbed(after)}
 
 
 def steps_taken(steps: list[str]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ ANSWERS = {
     "image_seal_keep_credentials": list(planted.SITE_FILES),
     "image_seal_remove_credentials": [*planted.CREDENTIALS, planted.SIGNING_KEY],
 }
+KUBELET = "/usr/bin/kubelet"
 SEARCH_DISK = "find / -xdev -type f -print0 | xargs -0 grep -aoHE -f /run/lab/wanted | sort -u"
 
 
@@ -71,13 +72,15 @@ def search_diagnoses(search, folder):
     """With a config.toml that containerd rejects, quoting the password."""
     whole = nodes.shell("n", f"cat {planted.CONTAINERD}").stdout
     cloud.put("n", planted.CONTAINERD, whole.replace('Zq7registry"', "Zq7registry"))
+    nodes.shell("n", f"install /dev/null {KUBELET}")  # or else containerd is only Docker's, and is not judged
     planted.append("n", planted.GRES, planted.GRES_COMMENT)
     search.text("the facts", controller.tasks(["n"], FACTS, "-v", variables=VARIABLES).output, "c.invalid")
     search.text("the doctor's JSON", nodes.shell("n", "gpunode doctor --json").stdout, planted.CONTAINERD)
-    search.text("the bundle", nodes.shell("n", "gpunode bundle -o /run/b && tar -xOf /run/b").stdout, "rootpass")
+    search.text("the bundle", nodes.shell("n", "gpunode bundle -o /run/b && tar -xOf /run/b").stdout, "c.invalid")
     search.text("the fleet's doctor", play("doctor", "-v", gpunode_doctor_report_dir=str(folder)), "Report:")
     search.folder(folder, dict.fromkeys(("doctor.json", "doctor.html"), planted.CONTAINERD))
     cloud.put("n", planted.CONTAINERD, whole)
+    nodes.shell("n", f"rm {KUBELET} {planted.GRES} && systemctl restart gpunode-gres")
 
 
 def search_disk(search):

@@ -5,7 +5,7 @@ from tests.lab import controller, nodes, verify
 QUERY = "--query-gpu=ecc.mode.current,ecc.mode.pending,compute_mode,power.limit --format=csv,noheader"
 
 
-def test_ecc_waits_for_consent_and_comes_back_when_it_is_dropped(boot):
+def test_ecc_waits_for_consent_and_comes_back_when_it_is_emptied(boot):
     node = boot("settings", "stock-enabled")
     wish = {"nvidia_settings_compute_mode": "Exclusive Process", "nvidia_settings_ecc": False}
     run = controller.role(["settings"], "nvidia_settings", "--diff", variables=wish)
@@ -19,7 +19,7 @@ def test_ecc_waits_for_consent_and_comes_back_when_it_is_dropped(boot):
     verify.smi(node, "-c 0")
     assert verify.findings(node)[1].get("health.settings_drift") == "warn"
 
-    wish = {"nvidia_settings_power_limit": "65W", "gpunode_reboot": True}
+    wish = {**dict.fromkeys(wish, ""), "nvidia_settings_power_limit": "65W", "gpunode_reboot": True}
     run = controller.role(["settings"], "nvidia_settings", variables=wish)
     assert run.rc == 0, run.output
     assert verify.smi(node, QUERY) == "Enabled, Enabled, Default, 65.00 W"

@@ -7,7 +7,7 @@ from . import cloud, nodes
 from .shell import run
 
 # Short, and with no mark of a token but the digit: only its place gives such a word away.
-WORD = re.compile(r"Zq7[a-z]+")
+WORD = re.compile(r"Zq7[a-z]{4,}")
 PROXY = "http://alice:Zq7proxy@127.0.0.1:9"
 SIGNING_KEY, CERTIFICATE = "/root/site.key", "/root/site.der"
 DAEMON_JSON, CONTAINERD, GRES = "/etc/docker/daemon.json", "/etc/containerd/config.toml", "/etc/slurm/gres.conf"
@@ -37,8 +37,8 @@ SITE_FILES = {
     ),
     "/etc/apt/sources.list.d/private.list": (
         "deb https://bob:Zq7aptuser@a.invalid/x trixie main\n"
-        "deb https://b.invalid/x?token=Zq7aptquery trixie main\n"
-        "deb https://c.invalid/Zq7aptpathxy/debian trixie main\n"
+        "deb [signed-by=/etc/site.gpg] https://b.invalid/x?token=Zq7aptquery trixie main\n"
+        "deb [signed-by=/etc/site.gpg] https://c.invalid/Zq7aptpathxy/debian trixie main\n"
     ),
     "/etc/systemd/system/agent.service": (
         "[Service]\nType=oneshot\nEnvironment=API_TOKEN=Zq7unit\nExecStart=/usr/local/bin/agent\n"
@@ -48,18 +48,18 @@ SITE_FILES = {
 }
 # These exist for their secret, and an image is told to lose them.
 CREDENTIALS = {
-    "/root/.aws/credentials": "[default]\naws_access_key_id = lab\naws_secret_access_key = Zq7aws\n",
+    "/root/.aws/credentials": "[default]\naws_access_key_id = lab\naws_secret_access_key = Zq7amazon\n",
     "/home/admin/.docker/config.json": json.dumps({"auths": {"r.invalid": {"auth": "Zq7auths"}}}),
     "/home/admin/.netrc": "machine a.invalid login bob password Zq7netrc\n",
-    "/home/admin/.git-credentials": "https://bob:Zq7git@git.invalid\n",
-    "/home/admin/.cache/huggingface/token": "Zq7hub\n",
+    "/home/admin/.git-credentials": "https://bob:Zq7gitlogin@git.invalid\n",
+    "/home/admin/.cache/huggingface/token": "Zq7hubtoken\n",
     "/etc/apt/auth.conf.d/site.conf": "machine d.invalid login bob password Zq7aptauth\n",
     "/var/lib/rancher/k3s/server/token": "K10abc::server:Zq7cluster\n",
 }
 ELSEWHERE = {
     GRES: GRES_COMMENT,
     "/root/.bash_history": "export HF_TOKEN=Zq7history\n",
-    "/run/lab/cmdline": 'ro rootpass=Zq7rootpass wifi.psk=Zq7psk password="two Zq7second"\n',
+    "/run/lab/cmdline": 'ro rootpass=Zq7rootpass wifi.psk=Zq7wifikey password="two Zq7second"\n',
 }
 PREPARE = f"""
 dpkg -i /srv/debian/pool/main/o/openssl/openssl_*.deb

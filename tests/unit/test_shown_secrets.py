@@ -7,11 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from plugins.module_utils import ansible_front, bundle
+from plugins.module_utils.actions.driver import preparation
+from plugins.module_utils.actions.files import Undo
 from plugins.module_utils.catalog import driver_files, slurm
 from plugins.module_utils.checks import doctor
 from plugins.module_utils.cli import query
 from plugins.module_utils.facts import as_facts
 from plugins.module_utils.host import Result
+from plugins.module_utils.plans.driver.order import Repositories
 from plugins.module_utils.plans.gres.wish import Wish
 from plugins.module_utils.probes import examination
 from plugins.module_utils.state.parts import Part
@@ -126,3 +129,19 @@ def test_a_bundle_has_no_gres_conf_that_someone_else_wrote(node, head):
     node.put("/etc/slurm/gres.conf", f"{head}# the BMC is admin/{SECRET}\nName=gpu File=/dev/nvidia0\n")
     assert SECRET not in record(node)
     assert "Someone has changed" in finding(from_bundle(node), "devices.gres_conf").summary
+
+
+def test_no_modules_diff_has_a_secret():
+    shown = ansible_front.diff("/etc/slurm/gres.conf", f"# BMC password: {SECRET}\nName=gpu\n", "Name=gpu\n")
+    assert (shown["before"], shown["after"]) == ("# BMC password: ***\nName=gpu\n", "Name=gpu\n")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o644], ids=oct)
+def test_a_copy_of_a_mirrors_address_is_as_private_as_the_original(node, mode):
+    url, theirs = f"https://mirror.example/{SECRET}/debian", "/etc/apt/sources.list"
+    node.write(theirs, f"deb {url} trixie main\n".encode(), mode)
+    state = changed(HEALTHY, apt_sources=(AptSource(theirs, url, "trixie", ("main",)),))
+    found = Repositories("", {driver_files.APT_COMPONENTS: f"URIs: {url}\n"})
+    manager = SimpleNamespace(order=SimpleNamespace(repositories=found), refresh=str)
+    preparation.set_up_repositories(node, state, manager, Undo(node), fetch=None)
+    assert node.stat(driver_files.APT_COMPONENTS).st_mode & 0o777 == mode

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import stat
 from dataclasses import replace
+from typing import Sequence
 
 from ...catalog import driver_files
 from ...catalog.layout import MANAGED_MARK
@@ -23,8 +25,18 @@ from .runfile import Fetch
 SOLVER_ROUNDS = 4
 
 
-def _entries(files: dict[str, str]) -> list[Entry]:
-    return [Entry(path, text.encode() or None) for path, text in files.items()]
+def _entries(files: dict[str, str], private: Sequence[str] = ()) -> list[Entry]:
+    """A file that holds one of the `private` texts is for root only."""
+    return [
+        Entry(path, text.encode() or None, mode=0o600 if any(each in text for each in private) else 0o644)
+        for path, text in files.items()
+    ]
+
+
+def _private_addresses(host: Host, state: State) -> list[str]:
+    """Those in source files that users cannot read, since an address may hold a token."""
+    statuses = ((each.uri, host.stat(each.file)) for each in state.apt_sources)
+    return [uri for uri, status in statuses if status and not status.st_mode & stat.S_IROTH]
 
 
 def set_up_signing(host: Host, state: State, order: Order, undo: Undo) -> None:
@@ -76,7 +88,7 @@ def set_up_repositories(host: Host, state: State, manager: Manager, undo: Undo, 
     certificates = host.exists("/etc/ssl/certs/ca-certificates.crt") or host.exists("/etc/pki/tls/certs")
     tools = KEY_TOOLS[manager.name] if keys and not (host.which("gpg") and certificates) else ()
     _install_tools(manager, state, [*tools, *found.release_packages])
-    undo.converge([*(_key(host, key, fetch) for key in keys), *_entries(found.files)])
+    undo.converge([*(_key(host, key, fetch) for key in keys), *_entries(found.files, _private_addresses(host, state))])
     return manager.refresh()
 
 
