@@ -90,7 +90,5 @@ def test_a_bare_provision_keeps_every_setting(boot, tmp_path):
     assert (done.rc, done.changed) == (0, 0), done.output
 
     assert [nodes.reboot(name) for name in HOSTS] == ["running", "running"]
-    assert verify.findings(verify.connect("shared")) == (0, {})
-    # This one was told to make no CDI spec, and nothing else there makes one.
-    assert set(verify.findings(verify.connect("vendor"))[1]) <= {"cdi.spec"}
+    assert [verify.findings(verify.connect(name)) for name in HOSTS] == [(0, {}), (0, {})]
     assert differences(before) == []

@@ -11,6 +11,7 @@ from plugins.module_utils.catalog import dcgm, driver_files, kept, layout
 from plugins.module_utils.catalog.engines import KINDS
 from plugins.module_utils.catalog.packages import TOOLKIT_PACKAGES
 from plugins.module_utils.catalog.toolkit import APT_REPOSITORY
+from plugins.module_utils.checks import cdi as cdi_checks
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.plans import kept as kept_plans
 from plugins.module_utils.plans.toolkit import packages
@@ -222,6 +223,12 @@ def test_a_toolkit_without_a_record_stays_without_cdi_if_it_was_installed_so(ima
     assert (wants_cdi(image), wants_cdi(image, managed=False)) == (False, True)
 
 
+def test_a_provisioned_node_without_a_record_stays_without_cdi_if_it_has_no_engine(node):
+    node.run(["boot"])
+    node.forget()
+    assert not wants_cdi(node.host, configured=False)
+
+
 def test_a_first_run_that_stopped_after_the_toolkits_packages_has_not_turned_cdi_off(node):
     assert wants_cdi(node.host, configured=False)
     node.run(["boot"])
@@ -258,6 +265,14 @@ def test_a_dcgm_without_a_record_stays_without_its_proprietary_packages(image, u
     node.run(["dcgm"], nvidia_dcgm_enabled=True, nvidia_dcgm_proprietary=False)
     node.forget()
     assert node.plans(["dcgm"], nvidia_dcgm_version="latest")["dcgm"]["install"]["proprietary"] == unfinished
+
+
+@pytest.mark.parametrize(("cdi", "status"), [("No", "skip"), (True, "warn")])
+def test_the_doctor_asks_for_no_cdi_spec_where_none_is_wanted(node, cdi, status):
+    node.run(["toolkit"], nvidia_container_toolkit_cdi=cdi)
+    toolkit = replace(engines.toolkit(node.host), ctk="/usr/bin/nvidia-ctk")
+    state = replace(changed(HEALTHY, cdi={"refresh_enabled": True}), toolkit=toolkit)
+    assert cdi_checks.spec(state).status == status
 
 
 def test_a_damaged_record_leaves_no_engine_out(image):

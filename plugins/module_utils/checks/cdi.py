@@ -74,7 +74,8 @@ def spec(state: State) -> Finding:
         for each in specs
     ):
         return Finding(name, PASS, "Every file that the CDI spec names is there.")
-    if not state.toolkit.ctk or not (state.cdi.managed or state.cdi.refresh_enabled or _for_podman(state)):
+    expected = not state.toolkit.cdi_declined and (state.cdi.refresh_enabled or _for_podman(state))
+    if not state.toolkit.ctk or not (state.cdi.managed or expected):
         return Finding(name, SKIP, "CDI is not set up here.")
     if not driver_is_usable(state):
         return Finding(name, SKIP, "A CDI spec needs a working driver.")

@@ -44,9 +44,13 @@ def _went_without_cdi(state: State, facts: Mapping[str, Any]) -> bool:
     """The toolkit's role of 1.0.0 has run here to its end, and installed no CDI unit."""
     if kept.BOOT in facts["records"]:  # a later release's run, which has stopped before the toolkit's record
         return False
-    begun = state.toolkit.managed or layout.READY_TARGET in state.systemd.own_units
-    finished = any(engine.runtime_configured for engine in state.engine_details.values())
-    return begun and finished and bool(state.toolkit.ctk) and not state.cdi.managed
+    # One sign alone may be a vendor's work, or that of a run which stopped after the packages.
+    signs = (
+        state.toolkit.managed,
+        layout.READY_TARGET in state.systemd.own_units,
+        any(engine.runtime_configured for engine in state.engine_details.values()),
+    )
+    return sum(signs) >= 2 and bool(state.toolkit.ctk) and not state.cdi.managed
 
 
 def _toolkit(state: State, facts: Mapping[str, Any], floor: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ..errors import NodeError
 from ..host import SYSTEM_PATH, Host, Result
 from ..state.services import Docker, Engine, Toolkit
 from . import commands, systemd
-from .kept import engines_left_out
+from .kept import declines_cdi, engines_left_out
 from .unit_files import Units
 
 DOCKER_INFO_TIMEOUT = 20
@@ -70,6 +70,7 @@ def toolkit(host: Host) -> Toolkit:
         compat_disabled_by=compat_off.group(1) if compat_off else "",
         runtimes_off_path=() if on_path else tuple(filter(host.exists, toolkit_files.CRIO_RUNTIMES)),
         left_alone=engines_left_out(host),
+        cdi_declined=declines_cdi(host),
     )
 
 

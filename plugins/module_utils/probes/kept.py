@@ -28,14 +28,22 @@ def _record(host: Host, role: str) -> dict[str, Any]:
         return {name: value for name, value in saved["variables"].items() if name in kept.RECORDED[role]}
 
 
+def _told_toolkit(host: Host, name: str, default: str) -> str:
+    try:
+        return str(_record(host, kept.TOOLKIT).get(f"{kept.TOOLKIT}_{name}", default)).lower()
+    except NodeError:  # there is no record, or a damaged one, which the next run names
+        return default
+
+
+def declines_cdi(host: Host) -> bool:
+    return _told_toolkit(host, "cdi", "true").strip() in ("false", "no", "off", "0")
+
+
 def engines_left_out(host: Host) -> tuple[str, ...]:
     """Those that the toolkit's role was told to leave alone."""
-    try:
-        named = _record(host, kept.TOOLKIT).get("nvidia_container_toolkit_engines", "auto")
-    except NodeError:  # there is no record, or a damaged one, which the next run names
-        return ()
     # A list, or text with commas.
-    names = {engines.SPELLINGS.get(each, each) for each in re.findall(r"[\w-]+", str(named).lower())}
+    named = re.findall(r"[\w-]+", _told_toolkit(host, "engines", "auto"))
+    names = {engines.SPELLINGS.get(each, each) for each in named}
     return () if "auto" in names else tuple(each for each in engines.KINDS if each not in names)
 
 

@@ -152,6 +152,7 @@ class Toolkit:
     compat_disabled_by: str = ""  # the line of its config.toml
     runtimes_off_path: tuple[str, ...] = ()  # runc and crun, when the path has neither
     left_alone: tuple[str, ...] = ()  # the engines that the role was told to leave out
+    cdi_declined: bool = False  # the role was told to make no spec
 
 
 @dataclass(frozen=True)
