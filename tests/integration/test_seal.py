@@ -118,7 +118,7 @@ def test_one_host_in_service_stops_the_bake_of_all(boot, tmp_path):
     busy, idle = boot("n", "tuned-docker", docker=True), boot("idle", profile="none")
     busy.check_output("tar -c -T /dev/null | docker import - empty")
     busy.check_output("docker run -d --runtime idle --network none empty job")
-    busy.check_output("modprobe nvidia && nvidia-modprobe -c 0")
+    busy.check_output("modprobe nvidia && nvidia-modprobe -c 0 -c 255")
     busy.check_output(drivers.START_JOB)
     before = identity(busy), identity(idle)
     (tmp_path / "builders.yml").write_text("all: {vars: {gpunode_mode: image}}")

@@ -10,6 +10,7 @@ from ..plans.activation import driver_is_usable
 from ..plans.engines import choice
 from ..plans.ordering import BootOrder
 from ..plans.toolkit import cdi
+from ..state.gaps import is_recorded
 from ..state.node import State
 from .finding import FAIL, PASS, SKIP, WARN, Finding
 from .registry import finds
@@ -74,7 +75,8 @@ def spec(state: State) -> Finding:
         for each in specs
     ):
         return Finding(name, PASS, "Every file that the CDI spec names is there.")
-    expected = not state.toolkit.cdi_declined and (state.cdi.refresh_enabled or _for_podman(state))
+    declined = is_recorded(state.gaps, "toolkit.cdi_declined") and state.toolkit.cdi_declined
+    expected = not declined and (state.cdi.refresh_enabled or _for_podman(state))
     if not state.toolkit.ctk or not (state.cdi.managed or expected):
         return Finding(name, SKIP, "CDI is not set up here.")
     if not driver_is_usable(state):
