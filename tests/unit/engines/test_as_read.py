@@ -64,6 +64,7 @@ def test_its_other_keys_count_too_and_keep_their_spelling():
 
 @pytest.mark.parametrize("count", [80, 8000])
 def test_dotted_keys_up_to_the_limit_take_a_fixed_number_of_passes(count, monkeypatch):
+    pytest.importorskip("tomllib", reason="without it, their number is limited")
     passes, entries = [], toml_edit.entries
     monkeypatch.setattr(toml_edit, "entries", lambda *given: passes.append(1) or entries(*given))
     monkeypatch.setattr(toml_text.tomlkit, "parse", pytest.fail)  # its time grows with their square

@@ -3,13 +3,14 @@
 import sys
 
 import pytest
-import tomllib
 
 from plugins.module_utils.actions.toolkit_config import set_options
 from plugins.module_utils.catalog.toolkit import CONFIG, ROOT_OPTION, RUNTIMES_OPTION
 from plugins.module_utils.errors import NodeError
 from plugins.module_utils.host import Host
 from tests.unit.builders import CHECKOUT, Tree
+
+tomllib = pytest.importorskip("tomllib", reason="the lab's nvidia-ctk needs it")
 
 CTK = [sys.executable, str(CHECKOUT / "tests/lab/node/bin/nvidia-ctk"), "1.20.0"]
 LEVEL = "nvidia-container-runtime.log-level"
