@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+from typing import Any
+
+from ..module_utils.errors import NodeError
 from ..module_utils.plans import boot, fabric, modules, node, persistenced, seal
 from ..module_utils.plans.dcgm import plan as dcgm
 from ..module_utils.plans.driver import plan as driver
@@ -9,7 +13,16 @@ from ..module_utils.plans.gres import plan as gres
 from ..module_utils.plans.mps import plan as mps
 from ..module_utils.plans.settings import plan as settings
 from ..module_utils.plans.toolkit import plan as toolkit
+from ..module_utils.state.node import State
 from . import mig_parted
+
+
+def _seal(state: State, variables: dict[str, Any]) -> dict[str, Any]:
+    planned = seal.plan(state, variables)
+    if os.path.expanduser(planned["output"]).startswith("~"):
+        raise NodeError(f"image_seal_output is {planned['output']}, and the controller has no such user.")
+    return planned
+
 
 PLANS = {
     "node": node.plan,
@@ -25,7 +38,7 @@ PLANS = {
     "mps": mps.plan,
     "gres": gres.plan,
     "dcgm": dcgm.plan,
-    "seal": seal.plan,
+    "seal": _seal,
 }
 ROLE_OF = {
     "node": "gpunode_common",

@@ -18,6 +18,7 @@ from plugins.module_utils.errors import NodeError
 from plugins.module_utils.plans import seal as plans
 from plugins.module_utils.probes import machine
 from plugins.module_utils.state.identity import Seal
+from plugins.plugin_utils.concerns import PLANS
 from tests.unit.builders import BARE, KERNEL, wishes
 
 # As ssh-keygen made them.
@@ -300,7 +301,7 @@ def test_the_command_names_what_a_foreign_image_has_left(image, capsys, path, co
 
 
 def plan(**given):
-    return plans.plan(BARE, {**wishes("image_seal_", **{"image": True, **given}), "environment": {}})
+    return PLANS["seal"](BARE, {**wishes("image_seal_", **{"image": True, **given}), "environment": {}})
 
 
 @pytest.mark.parametrize(

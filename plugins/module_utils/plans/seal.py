@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import Any
 
@@ -45,7 +44,7 @@ def _output(value: Any) -> str:
     """Checked here, since the directory is first used after the driver's long build."""
     path = values.text(value or "")
     is_path = not (value and isinstance(value, (bool, list, tuple, dict))) and "\0" not in path
-    if not is_path or os.path.expanduser(path).startswith("~"):
+    if not is_path:
         raise NodeError(f"image_seal_output is {quoted(value)}, but must be the path of a directory on the controller.")
     return path
 
