@@ -8,14 +8,15 @@
     # A play's variables outrank the inventory's, and a host that is declared live there must be refused.
     gpunode_mode: "{{ hostvars[inventory_hostname]['gpunode_mode'] | default('image') }}"
   tasks:
-    - name: Refuse hosts that are not builders
-      gpunode.core.node_builder:
-        # Not the mode above, which this playbook assumes and nobody has asked for.
-        mode: "{{ hostvars[inventory_hostname]['gpunode_mode'] | default('') }}"
-    - name: Look at the builder
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
-    - name: Plan the seal
-      ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: plan}
+    - name: Guard the hosts, also when tags choose only some roles
+      tags: "{{ query('gpunode.core.role_tags') }}"
+      block:
+        - name: Refuse hosts that are not builders
+          gpunode.core.node_builder:
+            # Not the mode above, which this playbook assumes and nobody has asked for.
+            mode: "{{ hostvars[inventory_hostname]['gpunode_mode'] | default('') }}"
+        - name: Look at the builder, and plan the seal
+          ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: plan}
 
 - name: Provision the images, and end with the gate
   ansible.builtin.import_playbook: provision.yml
@@ -29,8 +30,8 @@
   tasks:
     - name: Put a builder that left the provisioning early through the gate
       ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: verify}
-      when: __nvidia_driver_plan.absent
+      when: __gpunode_common_plan.ends_run
     - name: Look once more for work and credentials, which the build may have brought
-      ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: rehearse}
+      ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: preflight}
     - name: Seal
-      ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: apply}
+      ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: seal}

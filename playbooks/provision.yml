@@ -1,35 +1,42 @@
 ---
-# Every task costs a fork for each node, also one that is skipped. So what a node may not need is behind an include.
 - name: Provision NVIDIA GPU nodes
   hosts: "{{ query('gpunode.core.play_hosts', gpunode_hosts | default('all')) }}"
   become: true
   gather_facts: false
   tasks:
-    - name: Look at the node
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+    # Each phase runs only the roles that have work in it. `--list-tags` names the roles.
+    - name: Take the roles through the phases
+      tags: "{{ query('gpunode.core.role_tags') }}"
+      block:
+        - name: Look at the node and plan every role, so that a refusal comes before any change
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+          vars: {__gpunode_common_roles: [all]}
 
-    - name: Leave a node that has no GPU
-      ansible.builtin.meta: end_host
-      when: not __gpunode_common_plan.proceed
+        - name: Leave a node that has no GPU
+          ansible.builtin.meta: end_host
+          when: not __gpunode_common_plan.proceed
 
-    # Every role plans before any changes anything, so that a refusal leaves the node as it was.
-    - name: Plan
-      ansible.builtin.import_tasks: tasks/plan.yml
+        - name: Try on the node what the facts cannot tell, such as a MIG layout
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: preflight}
 
-    - name: Change the node
-      ansible.builtin.include_tasks: tasks/change.yml
-      when: not __gpunode_survey.settled
+        - name: Install what must come before the driver
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: before_driver}
 
-    - name: Give the notes of a node that needs no change
-      ansible.builtin.import_tasks: tasks/notes.yml
-      when: __gpunode_survey.settled
+        - name: Install, change or remove the driver and the fabric's packages
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: driver}
 
-    - name: Give the engines GPUs
-      ansible.builtin.import_role: {name: gpunode.core.nvidia_container_toolkit, tasks_from: engines}
+        - name: Write the roles' files, and install the container toolkit, MPS and DCGM
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Finish the optional parts
-      ansible.builtin.include_tasks: tasks/finish_parts.yml
-      when: __gpunode_survey.due.parts
+        - name: Reload systemd once, load the driver and start its daemons
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
 
-    - name: Verify
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: verify}
+        - name: Configure the GPUs, the container engines and Slurm, in the order of a boot
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
+
+        - name: Start the readiness target, and what follows it
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}
+
+        - name: Verify the node with the doctor's checks, unless its driver was to go
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: verify}
+          when: not __gpunode_common_plan.ends_run

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Provisions the machine that it runs on with gpunode.core, and waits for its GPUs. See docs/bootstrap.md.
+# Provisions the machine that it runs on with gpunode.core, and waits for its GPUs. See docs/guides/bootstrap.md.
 # shellcheck disable=SC2317,SC2329  # the traps call it
 set -euo pipefail
 

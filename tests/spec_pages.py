@@ -5,16 +5,16 @@ import json
 import re
 import shutil
 
-from plugins.module_utils.catalog import kept
+from plugins.plugin_utils.options import defaults
+from plugins.plugin_utils.planning import VARIABLES
 from tests import specs
-from tests.reference import DOCS, table
+from tests.reference import DOCS, FOLDER, page, table
 
-FOLDER = DOCS / "reference"
-MARK = "<!-- `make docs` writes this page from {}. -->\n"
 KEPT = (
-    'A default marked "kept" is a new node\'s. '
-    "Later, [leaving the variable out](../../roles.md#a-variable-that-is-left-out) keeps what an earlier run was told."
+    'A node remembers each variable that is marked "kept". The default applies to a new node, and a later run that '
+    "[leaves the variable out](../../guides/provision.md#a-variable-that-is-left-out) keeps the last value."
 )
+BOOLEAN_SYNONYMS = ("yes", "no", "on", "off", "1", "0")
 MARKUP = re.compile(r"\b([CEMOV]|RV)\(([^)]*)\)")
 
 
@@ -50,37 +50,49 @@ def literal(value):
     return f"`{value if isinstance(value, str) and value else json.dumps(value)}`"
 
 
+def distinct(choices):
+    """The choices without their other spellings: other letter cases, synonyms of true and false, and blanks."""
+    words = list(dict.fromkeys(str(each).lower() for each in choices if each not in (None, "")))
+    after_true = words[words.index("true") :] if "true" in words else []
+    return [word for word in words if word not in BOOLEAN_SYNONYMS or word not in after_true]
+
+
 def options(noun, entries, source, kept_names=()):
     """In the order of their source file, since ansible-doc sorts them. Those of shared fragments come last."""
     text = (DOCS.parent / source).read_text()
     ordered = sorted(entries.items(), key=lambda item: len(text.partition(f" {item[0]}:\n")[0]))
 
     def row(name, entry):
-        default = literal(entry["default"]) if "default" in entry else "required" * entry.get("required", False)
+        no_default = "required" if entry.get("required") else ""
+        default = literal(entry["default"]) if "default" in entry else no_default
         if name in kept_names:
-            default += ", kept"
-        choices = f" One of {', '.join(map(literal, entry['choices']))}." if "choices" in entry else ""
-        return f"`{name}`", kind(entry), default, markdown(entry["description"]) + choices
+            default = f"{default}, kept" if default else "kept"
+        meaning, listed = markdown(entry["description"]), list(map(literal, distinct(entry.get("choices", ()))))
+        if listed and not all(each in meaning for each in listed[:3]):  # the later ones are other spellings
+            meaning += f" One of {', '.join(listed)}."
+        return f"`{name}`", kind(entry), default, meaning
 
     return table((noun, "Type", "Default", "Meaning"), [row(*each) for each in flattened(dict(ordered))])
 
 
-def page(source, *blocks):
-    return MARK.format(source) + "\n".join(block.strip("\n") + "\n" for block in blocks if block)
+def title(path):
+    return re.search(r"(?m)^# (.*)", path.read_text())[1]
 
 
 def role(name, spec):
     readme = (DOCS.parent / "roles" / name / "README.md").read_text()
-    guides = dict.fromkeys(re.findall(r"\(\.\./\.\./docs/([\w-]+\.md)", readme))
-    shared = "The [shared variables](gpunode_common.md) apply too. " * (name != "gpunode_common")
+    paths = dict.fromkeys(re.findall(r"\(\.\./\.\./docs/((?:concerns|guides)/[\w-]+\.md)", readme))
+    guides = " and ".join(f"[{title(DOCS / path)}](../../{path})" for path in paths)
+    shared = "The [shared variables](gpunode_common.md) apply too. " if name != "gpunode_common" else ""
     source = f"roles/{name}/meta/argument_specs.yml"
+    variables = {each: {**spec["options"][each], "default": value} for each, value in defaults(name).items()}
     return page(
         source,
         f"# The role {specs.COLLECTION}.{name}",
         f"{spec['short_description']}. {markdown(spec.get('description', ''))}".strip(),
-        f"{shared}See {' and '.join(f'[{guide}](../../{guide})' for guide in guides)}.",
-        KEPT if kept.variables(name) else "",
-        options("Variable", spec["options"], source, kept.variables(name)),
+        shared + (f"See {guides}." if guides else ""),
+        KEPT if VARIABLES[name].kept else "",
+        options("Variable", variables, source, VARIABLES[name].kept),
     )
 
 
@@ -118,7 +130,10 @@ def index():
     return page(
         "the argument specs and the modules",
         "# Reference",
-        f"`ansible-doc -t role {specs.COLLECTION}.NAME` and `ansible-doc {specs.COLLECTION}.NAME` show the same.",
+        "This page lists the roles with their variables, and the modules. See also [the command](command.md), "
+        "[the findings](findings.md), [the symptoms](symptoms.md) and [the glossary](glossary.md).",
+        "A role's choices may also be capitalised or in upper case. "
+        f"In a terminal, use `ansible-doc -t role {specs.COLLECTION}.NAME` or `ansible-doc {specs.COLLECTION}.NAME`.",
         "## Roles",
         listed("Role", specs.roles().items()),
         "## Modules",
@@ -136,7 +151,8 @@ def pages():
 
 if __name__ == "__main__":
     written = pages()
-    shutil.rmtree(FOLDER, ignore_errors=True)
+    for folder in ("roles", "modules"):
+        shutil.rmtree(FOLDER / folder, ignore_errors=True)
     for path, text in written.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

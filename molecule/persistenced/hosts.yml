@@ -25,7 +25,7 @@ all:
     replace-wrapper-only-enabled:
       lab_shapes: [wrapper, no-docker]
       lab_history: systemctl stop acme-gpu
-      nvidia_persistenced_on_conflict: " Replace"
+      nvidia_persistenced_on_conflict: Replace
     replace-oneshot-two-daemons:
       lab_shapes: [oneshot, no-docker]
       lab_history: systemctl enable --now nvidia-persistenced || systemctl start nvidia-persistenced

@@ -9,14 +9,13 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.ansible_front import diff
-from ..module_utils.actions.engines import transfer
-from ..module_utils.actions.engines.writing import OVERTAKEN, Outcome
-from ..module_utils.catalog.engines import DOCKER, KINDS, RESTART_POLICIES
-from ..module_utils.errors import NodeError
-from ..module_utils.plans.engines import change
-from ..module_utils.plans.engines.request import Format, Request, Wishes
-from ..module_utils.state.services import Docker, Engine
-from ..module_utils.state.stored import Restorer
+from ..module_utils.base.errors import NodeError
+from ..module_utils.base.stored import Restorer
+from ..module_utils.concerns.toolkit.catalog import DOCKER, KINDS, RESTART_POLICIES
+from ..module_utils.concerns.toolkit.engines import change
+from ..module_utils.concerns.toolkit.engines.apply import OVERTAKEN, Outcome
+from ..module_utils.concerns.toolkit.engines.request import EngineOptions, Format, Request
+from ..module_utils.concerns.toolkit.state import Docker, Engine
 from ..plugin_utils import installed
 
 OPTIONS = {
@@ -57,7 +56,7 @@ class ActionModule(ActionBase):
             raise NodeFailedError(result)
         return result
 
-    def _request(self, wishes: Wishes) -> Request:
+    def _request(self, options: EngineOptions) -> Request:
         seen = self._on_node()
         found = dict(seen["found"])
 
@@ -70,43 +69,42 @@ class ActionModule(ActionBase):
 
         # In check mode, an earlier task may be about to install it.
         if not seen["runtime"] and not self._task.check_mode:
-            change.require_harmless_without_toolkit(self._name, wishes)
+            change.require_harmless_without_toolkit(self._name, options)
         runtime = seen["runtime"] or Request.runtime_path
-        return Request(Restorer().restore(Engine, seen["engine"]), wishes, find, runtime, Docker(**seen["docker"]))
+        return Request(Restorer().restore(Engine, seen["engine"]), options, find, runtime, Docker(**seen["docker"]))
 
-    def _configure(self, wishes: Wishes) -> dict[str, Any]:
-        if wishes.settings and self._name != DOCKER:
+    def _configure(self, options: EngineOptions) -> dict[str, Any]:
+        if options.settings and self._name != DOCKER:
             raise NodeError("settings are for Docker's daemon.json, and no other engine takes them.")
-        request, revived = self._request(wishes), False
+        request, revived = self._request(options), False
         if request.engine.restart_cut_short and not self._task.check_mode:
-            revived = self._on_node(change=transfer.pack(transfer.Job(change.Change(), {})))["restarted"]
-            request = self._request(wishes)
+            revived = self._on_node(change=change.pack(change.Job(change.Change(), {})))["restarted"]
+            request = self._request(options)
         engine, planned, behind = request.engine, change.plan(request, toml), change.is_behind(request)
         before = {path: request.data(path) for path in planned.files}
         due = engine.running and (bool(planned.files) or behind)
         outcome = asdict(Outcome(restart_due=due))
         writes = not self._task.check_mode and (planned.files or (due and not engine.restart_due))
-        if writes or (due and wishes.restart != "never"):
-            job = transfer.Job(planned, before, wishes.present, behind, wishes.restart)
-            done = self._on_node(change=transfer.pack(job))
+        if writes or (due and options.restart != "never"):
+            job = change.Job(planned, before, options.present, behind, options.restart)
+            done = self._on_node(change=change.pack(job))
             outcome = {key: done[key] for key in outcome}
         outcome["restarted"] |= revived
         result = {"changed": bool(planned.files) or outcome["restarted"], "paths": list(planned.files), **outcome}
         if self._task.diff:
             result["diff"] = [diff(path, *sides) for path, sides in planned.shown.items()]
-        notice = change.restart_notice(self._name, outcome, self._task.check_mode)
-        if notice:
+        if notice := change.restart_notice(self._name, outcome, self._task.check_mode):
             self._display.warning(f"{self._task_vars['inventory_hostname']}: {notice}")
         return result
 
-    def _configure_afresh(self, wishes: Wishes) -> dict[str, Any]:
-        """The node is not locked while the plan is made here, so another run may get in first."""
+    def _configure_afresh(self, options: EngineOptions) -> dict[str, Any]:
+        """Configure, and once more if another run got in first: the node is not locked while the plan is made here."""
         try:
-            return self._configure(wishes)
+            return self._configure(options)
         except NodeFailedError as failure:
             if not str(failure.args[0].get("msg")).startswith(OVERTAKEN):
                 raise
-        return self._configure(wishes)
+        return self._configure(options)
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -115,7 +113,7 @@ class ActionModule(ActionBase):
         # The node answers with whole files, which a connection would print at -vvv.
         no_log, self._play_context.no_log = self._play_context.no_log, True
         try:
-            return self._configure_afresh(Wishes(present=given.pop("state") == "present", **given))
+            return self._configure_afresh(EngineOptions(present=given.pop("state") == "present", **given))
         except NodeFailedError as failure:
             return dict(failure.args[0])
         except NodeError as error:

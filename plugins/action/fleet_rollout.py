@@ -7,9 +7,9 @@ from typing import Any, Iterable
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import NodeError
-from ..plugin_utils import facts
-from ..plugin_utils.rollout import schedule, text, wishes
+from ..module_utils.base.errors import NodeError
+from ..module_utils.workflows.provision import facts
+from ..plugin_utils.rollout import config, schedule, text
 from ..plugin_utils.rollout.node import REGISTER, Node
 
 NOT_IN_STEP = ("free", "host_pinned")
@@ -23,7 +23,7 @@ class ActionModule(ActionBase):
         return [Node.of(name, name in present, hostvars[name]) for name in names]
 
     def _fleet(self) -> list[Node]:
-        """In the order in which the play runs them, and then those that have dropped out."""
+        """The nodes in the order in which the play runs them, and then those that have dropped out."""
         return self._nodes(
             dict.fromkeys(self.variables["ansible_play_batch"] + self.variables["ansible_play_hosts_all"])
         )
@@ -31,38 +31,44 @@ class ActionModule(ActionBase):
     def _own(self) -> Node:
         return Node.of(self.variables["inventory_hostname"], True, self.variables)
 
-    def play(self, given: dict[str, Any]) -> dict[str, Any]:
+    def check_play(self, given: dict[str, Any]) -> dict[str, Any]:
         play = self._task.get_play()
         if play.serial or play.strategy.endswith(NOT_IN_STEP):
             raise NodeError("gpunode_upgrade makes its own batches. Use it with the linear strategy, and no `serial`.")
         return {}
 
-    def wishes(self, given: dict[str, Any]) -> dict[str, Any]:
+    def config(self, given: dict[str, Any]) -> dict[str, Any]:
         state = facts.restore(self.variables["ansible_facts"]["gpunode"])
         directories = filter(None, (os.getcwd(), self.variables.get("inventory_dir"), self.variables["playbook_dir"]))
         node = self._own()
-        cleaned = wishes.read(state, given["wishes"], node.needed, list(directories), node.plan.get("work_sources", ()))
+        cleaned = config.read(
+            state, given["variables"], node.needed, list(directories), node.plan.get("work_sources", ())
+        )
         return {**cleaned, "host": cleaned["host"] or self.variables["inventory_hostname"]}
 
     def names(self, given: dict[str, Any]) -> dict[str, Any]:
         node = self._own()
-        return {"names": wishes.names_for(node.rollout["node_name"], given["hostname"], node.name)}
+        return {"names": config.names_for(node.rollout["node_name"], given["hostname"], node.name)}
 
     def schedule(self, given: dict[str, Any]) -> dict[str, Any]:
         nodes = self._fleet()
         built = schedule.build(nodes)
-        unsettled = [node.name for node in nodes if node.is_waiting and node.target_is_open and not built["stop"]]
-        return {**built, "unsettled": unsettled, "summary": text.plan(built, nodes)}
+        unresolved = [
+            node.name for node in nodes if node.is_waiting and node.target_is_unresolved and not built["stop"]
+        ]
+        return {**built, "unresolved": unresolved, "summary": text.plan(built, nodes)}
 
     def _stop(self) -> str:
-        return str(self.variables[f"{REGISTER}schedule"]["stop"] or self.variables[f"{REGISTER}gate"].get("stop", ""))
+        return str(
+            self.variables[f"{REGISTER}schedule"]["stop"] or self.variables[f"{REGISTER}budget_check"].get("stop", "")
+        )
 
-    def gate(self, given: dict[str, Any]) -> dict[str, Any]:
+    def check_budget(self, given: dict[str, Any]) -> dict[str, Any]:
         built = self.variables[f"{REGISTER}schedule"]
         earlier = (name for batch in built["batches"][: given["batch"]] for name in batch)
         return {"stop": self._stop() or schedule.stop_before(built, self._nodes(earlier))}
 
-    def verdict(self, given: dict[str, Any]) -> dict[str, Any]:
+    def fitness(self, given: dict[str, Any]) -> dict[str, Any]:
         node = self._own()
         return {"fit": node.is_fit, "reason": "" if node.is_fit else node.reason}
 
@@ -75,21 +81,19 @@ class ActionModule(ActionBase):
             "summary": text.report(stop, nodes),
             "nodes": {node.name: node.outcome[0] for node in nodes},
             "failures": {
-                node.name: node.complaint or stop
-                for node in nodes
-                if node.has_failed or (blameless and node.is_waiting)
+                node.name: node.errors or stop for node in nodes if node.has_failed or (blameless and node.is_waiting)
             },
         }
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         self.variables = task_vars
-        steps = (self.play, self.wishes, self.names, self.schedule, self.gate, self.verdict, self.report)
+        steps = (self.check_play, self.config, self.names, self.schedule, self.check_budget, self.fitness, self.report)
         by_name = {step.__name__: step for step in steps}
         __, given = self.validate_argument_spec(
             {
                 "step": {"type": "str", "choices": list(by_name), "required": True},
-                "wishes": {"type": "dict", "default": {}},
+                "variables": {"type": "dict", "default": {}},
                 "hostname": {"type": "str", "default": ""},
                 "batch": {"type": "int", "default": 0},
             }

@@ -8,9 +8,9 @@ from typing import Any, Iterator
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import NodeError
-from ..module_utils.plans import values
-from ..module_utils.plans.builders import Play, Target, require_builders
+from ..module_utils.base import values
+from ..module_utils.base.errors import NodeError
+from ..module_utils.concerns.seal.refusals import Play, Target, require_builders
 
 MODE = "gpunode_mode"
 

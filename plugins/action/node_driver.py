@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 from dataclasses import asdict
 
-from ..module_utils.module_archive import Key
-from ..module_utils.plans.driver import builds
-from ..module_utils.plans.driver.orders import Request
-from ..module_utils.state.stored import Restorer
-from ..plugin_utils import facts
+from ..module_utils.base.stored import Restorer
+from ..module_utils.concerns.driver import builds
+from ..module_utils.concerns.driver.module_archive import Key
+from ..module_utils.concerns.driver.request import Request
+from ..module_utils.workflows.provision import facts
 from ..plugin_utils.cached_action import CachedAction
 from ..plugin_utils.module_store import Store
 
@@ -19,8 +19,8 @@ class ActionModule(CachedAction):
 
     def likely(self, store: Store) -> list[Key]:
         state = facts.restore(self._task_vars["ansible_facts"]["gpunode"])
-        order, known = Request(state, self._task.args["variables"]).for_driver(), []
+        spec, known = Request(state, self._task.args["variables"]).for_driver(), []
         for key in store.listed():
             with contextlib.suppress(ValueError):
                 known.append(Restorer().restore(builds.Key, key))
-        return [asdict(key) for key in builds.likely(state, order, known)] if order else []
+        return [asdict(key) for key in builds.likely(state, spec, known)] if spec else []

@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.actions.manifest import encoded
+from ..module_utils.concerns.seal.apply import encoded
 
 DEFAULT_OUTPUT = "gpunode-images"
 
@@ -18,13 +18,12 @@ class ActionModule(ActionBase):
         result = dict(self._execute_module("gpunode.core.node_manifest", self._task.args, task_vars=task_vars))
         sbom = result.pop("sbom", None)  # too long for a task's result
         # With a local connection, the controller's disk is the image.
-        output = self._task.args.get("output") or DEFAULT_OUTPUT * (self._connection.transport != "local")
+        output = self._task.args.get("output") or ("" if self._connection.transport == "local" else DEFAULT_OUTPUT)
         if result.get("failed") or not output or self._task.check_mode:
             return result
         # A chroot's name in the inventory is its path.
-        folder = Path(str(output)).expanduser().absolute() / task_vars["inventory_hostname"].strip("/").replace(
-            "/", "_"
-        )
+        name = task_vars["inventory_hostname"].strip("/").replace("/", "_")
+        folder = Path(str(output)).expanduser().absolute() / name
         documents = {
             "manifest.json": result["manifest"],
             "sbom.cdx.json": sbom,
@@ -32,8 +31,8 @@ class ActionModule(ActionBase):
         }
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            for name, document in documents.items():
-                (folder / name).write_bytes(encoded(document))
+            for file, document in documents.items():
+                (folder / file).write_bytes(encoded(document))
         except OSError as error:
             return {
                 "failed": True,

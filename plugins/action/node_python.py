@@ -8,9 +8,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import NodeError
-from ..module_utils.plans.node import proxy_environment
-from ..module_utils.redact import scrubbed
+from ..module_utils.base.errors import NodeError
+from ..module_utils.base.redact import scrubbed
+from ..module_utils.concerns.node.plan import proxy_environment
 
 
 class ActionModule(ActionBase):

@@ -1,7 +1,5 @@
 """Takes a step of an upgrade, with the module cache if there is one."""
 
-from __future__ import annotations
-
 from ..plugin_utils.cached_action import CachedAction
 
 

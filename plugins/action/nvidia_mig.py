@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import NodeError
+from ..module_utils.base.errors import NodeError
 from ..plugin_utils import mig_parted
 
 

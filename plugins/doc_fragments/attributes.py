@@ -1,7 +1,5 @@
 """Documentation that the modules share."""
 
-from __future__ import annotations
-
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
@@ -27,9 +25,10 @@ attributes:
 """
 
     INTERNAL = r"""
+author: gpunode.core contributors (!UNKNOWN)
 options: {}
 notes:
-  - The collection's roles call this module. Its arguments follow their plans and may change in any release.
+  - The collection's roles and playbooks call this module. Its arguments and results may change in any release.
 """
 
     DRIVER_ROOT = r"""

@@ -10,7 +10,6 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: play_hosts
 short_description: Refuse a host pattern that selects no host
-version_added: 1.0.0
 author: gpunode.core contributors (!UNKNOWN)
 description:
   - For the C(hosts) keyword of the collection's playbooks. It is not a stable interface.
@@ -29,12 +28,7 @@ EXAMPLES = r"""
   hosts: "{{ query('gpunode.core.play_hosts', gpunode_hosts | default('all')) }}"
 """
 
-RETURN = r"""
-_list:
-  description: The parts of the pattern.
-  type: list
-  elements: str
-"""
+RETURN = r"""#"""
 
 import os
 from typing import Any, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Downloads for the modules, through Ansible's own client, which knows proxies and certificates."""
 
-from __future__ import annotations
-
 import contextlib
 import netrc
 import os
@@ -10,7 +8,7 @@ from typing import IO, Iterator
 
 from ansible.module_utils.urls import open_url
 
-from .errors import NodeError
+from .base.errors import NodeError
 
 
 def _rejected_netrc() -> str:

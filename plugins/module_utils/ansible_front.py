@@ -1,32 +1,52 @@
-"""The modules' one error boundary."""
+"""What all modules share: their AnsibleModule, and the one error boundary."""
 
 from __future__ import annotations
 
 import json
 import os
-from contextlib import nullcontext
-from typing import Any, Callable
+from contextlib import nullcontext, suppress
+from typing import Any, Callable, Mapping
 
-from . import lock, zipped
-from .errors import NodeError
-from .host import Host
-from .redact import scrubbed
+from ansible.module_utils.basic import AnsibleModule
+
+from . import zipped
+from .base import lock
+from .base.errors import NodeError
+from .base.host import Host
+from .base.redact import scrubbed
 
 zipped.compile_once()  # which is why modules import this file first
 
 # Ansible would put a task's `environment` on sudo's command line, where every user and the log see a proxy's password.
 # It is one text, since `no_log` on a mapping would mask each of its values, such as `localhost`, in every message.
 PROXY_OPTION = {"proxy_environment": {"type": "json", "no_log": True}}
+# Gives an option's value, as people type it, its one spelling before validation, or None to leave it out.
+Normalizer = Callable[[str, Any], object]
 
 
-def answer(module: Any, work: Callable[[Host], dict[str, Any]], reads_only: bool = False) -> None:
-    """Work that may change the node waits for its turn, and so must do its looking in `work`."""
+class NodeModule(AnsibleModule):
+    def __init__(self, options: Mapping[str, Any], normalizers: Mapping[str, Normalizer] | None = None, **rules: Any):
+        self._normalizers = normalizers or {}
+        super().__init__(argument_spec=options, supports_check_mode=True, **rules)
+
+    def _load_params(self) -> None:
+        # Ansible has no public hook before validation, and its sanity tests reject a callable as a type.
+        super()._load_params()
+        for name in self._normalizers.keys() & self.params.keys():
+            with suppress(NodeError):  # validation then refuses the value
+                self.params[name] = self._normalizers[name](name, self.params[name])
+            if self.params[name] is None:
+                del self.params[name]
+
+
+def answer(module: NodeModule, work: Callable[[Host, NodeModule], dict[str, Any]], reads_only: bool = False) -> None:
+    """Ends the module with the result of `work`. That holds the lock if it may change the node, so probe within it."""
     host = Host()
     proxy = json.loads(module.params.get("proxy_environment") or "{}")
     os.environ.update({name: str(value) for name, value in proxy.items()})
     try:
         with nullcontext() if reads_only or module.check_mode else lock.held(host, module._name):
-            result = work(host)
+            result = work(host, module)
         module.exit_json(**result)
     except NodeError as error:
         module.fail_json(msg=scrubbed(str(error)))

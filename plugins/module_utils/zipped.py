@@ -1,4 +1,4 @@
-"""The command and Ansible's modules both run from an archive, and spend most of their time compiling it."""
+"""An importer for the archives that the command and Ansible's modules run from. Compiling is most of their time."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ import zipimport
 
 
 class Importer(zipimport.zipimporter):
-    """Python's own compiles each module twice: once just to learn its file's name."""
+    """Compiles each module once. Python's own does so a second time, just to learn the file's name."""
 
     def get_filename(self, fullname: str) -> str:
-        return f"{self.archive}/{fullname.replace('.', '/')}{'/__init__' * self.is_package(fullname)}.py"
+        ending = "/__init__.py" if self.is_package(fullname) else ".py"
+        return f"{self.archive}/{fullname.replace('.', '/')}{ending}"
 
 
 def compile_once(kind: type[Importer] = Importer) -> None:
-    """For all later imports from the archive that holds this file, if one does."""
+    """Uses the importer for all later imports from the archive that holds this file, if one does."""
     if not isinstance(__spec__.loader, zipimport.zipimporter):
         return
     inside = f"{__spec__.loader.archive}/"

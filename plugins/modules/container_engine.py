@@ -2,8 +2,6 @@
 # Copyright (c) gpunode.core contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: container_engine
 short_description: Give a container engine the nvidia runtime, or take it away

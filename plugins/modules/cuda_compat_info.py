@@ -84,39 +84,34 @@ summary:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer
-from ..module_utils import cuda_compat, image_root
-from ..module_utils.checks.compat import findings as checks
-from ..module_utils.checks.finding import report
-from ..module_utils.host import Host
+from ..module_utils.ansible_front import NodeModule, answer
+from ..module_utils.base.finding import report
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.cuda.findings import diagnose
+from ..module_utils.tools.cuda_compat.probe import ENGINES, ROUTES, Question, describe, gather_facts
 
 
-def diagnose(host: Host, params: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in params.items() if value is not None}
+def diagnose_subject(host: Host, module: NodeModule) -> dict[str, Any]:
+    given = {name: value for name, value in module.params.items() if value is not None}
     given["env"] = {name: "" if value is None else str(value) for name, value in given.get("env", {}).items()}
-    subject, target = cuda_compat.look(host, cuda_compat.Question(**given))
-    findings = checks.diagnose(subject, target)
-    return {**report(findings), "summary": cuda_compat.describe(subject, target, findings)}
+    subject, target = gather_facts(host, Question(**given))
+    findings = diagnose(subject, target)
+    return {**report(findings), "summary": describe(subject, target, findings)}
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "image": {"type": "str"},
-            "rootfs": {"type": "path"},
-            "pid": {"type": "int"},
-            "env": {"type": "dict", "default": {}},
-            "driver_version": {"type": "str"},
-            "gpu": {"type": "str"},
-            "toolkit_version": {"type": "str"},
-            "via": {"type": "str", "choices": list(cuda_compat.ROUTES), "default": "any"},
-            "engine": {"type": "str", "choices": list(image_root.ENGINES)},
-        },
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: diagnose(host, module.params), reads_only=True)
+    options = {
+        "image": {"type": "str"},
+        "rootfs": {"type": "path"},
+        "pid": {"type": "int"},
+        "env": {"type": "dict", "default": {}},
+        "driver_version": {"type": "str"},
+        "gpu": {"type": "str"},
+        "toolkit_version": {"type": "str"},
+        "via": {"type": "str", "choices": list(ROUTES), "default": "any"},
+        "engine": {"type": "str", "choices": list(ENGINES)},
+    }
+    answer(NodeModule(options), diagnose_subject, reads_only=True)
 
 
 if __name__ == "__main__":

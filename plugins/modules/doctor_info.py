@@ -2,8 +2,6 @@
 # Copyright (c) gpunode.core contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: doctor_info
 short_description: Diagnose an NVIDIA GPU node
@@ -38,6 +36,13 @@ options:
     description: Return the state as facts too. Over a large fleet, they take much of the controller's memory.
     type: bool
     default: true
+  left_out:
+    description:
+      - Roles that the run leaves out, such as V(nvidia_mps).
+      - A failure that one of them would mend, and any that follows from it, is in RV(findings) but not in RV(blocking).
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
@@ -81,7 +86,7 @@ reboot_reasons:
   type: list
   elements: str
 blocking:
-  description: The ids of the failed findings, less those that a due reboot may clear.
+  description: The ids of the failed findings, less those that a due reboot may clear or that O(left_out) excuses.
   returned: success
   type: list
   elements: str
@@ -96,26 +101,20 @@ ansible_facts:
   type: dict
 """
 
-from functools import partial
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer
-from ..module_utils.diagnosis import diagnose
+from ..module_utils.ansible_front import NodeModule, answer
+from ..module_utils.workflows.doctor.probe.full_probe import diagnose
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "driver_root": {"type": "str", "default": ""},
-            "image": {"type": "bool", "default": False},
-            "cuda": {"type": "bool", "default": True},
-            "cuda_kernel": {"type": "bool"},
-            "facts": {"type": "bool", "default": True},
-        },
-        supports_check_mode=True,
-    )
-    answer(module, partial(diagnose, **module.params), reads_only=True)
+    options = {
+        "driver_root": {"type": "str", "default": ""},
+        "image": {"type": "bool", "default": False},
+        "cuda": {"type": "bool", "default": True},
+        "cuda_kernel": {"type": "bool"},
+        "facts": {"type": "bool", "default": True},
+        "left_out": {"type": "list", "elements": "str", "default": []},
+    }
+    answer(NodeModule(options), lambda host, module: diagnose(host, **module.params), reads_only=True)
 
 
 if __name__ == "__main__":

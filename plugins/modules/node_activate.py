@@ -7,12 +7,10 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_activate
 short_description: Put the files that the roles wrote into effect
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - Rebuilds the initramfs, reloads systemd, loads the modules, makes the device nodes, settles nvidia-persistenced
     and starts C(gpunode-ready.target), each only where the node's state calls for it.
-  - In check mode the roles' files are not written, so what follows from them is foreseen from O(planned).
+  - In check mode the roles' files are not written, so what follows from them is foreseen from O(plans).
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
@@ -30,78 +28,58 @@ options:
     description: Also take the steps that can end running jobs, and name no obstacle to a reboot.
     type: bool
     default: false
-  keep_stray:
-    description: Leave a healthy daemon running that no unit would start again.
-    type: bool
-    default: true
-  parts_follow:
+  configure_follows:
     description: Start neither the units that restore settings, MIG, MPS and C(gres.conf), nor the target.
     type: bool
     default: false
-  planned:
-    description: What the roles have planned. It counts only in check mode.
+  left_out:
+    description:
+      - The roles whose daemons and units are left as they are, and on whose account no reboot is due.
+      - The target is not started if it requires the unit of such a role, and that unit is down.
+      - The initramfs, systemd's reload, the driver's modules and the device nodes are seen to all the same.
+    type: list
+    elements: str
+    default: []
+  plans:
+    description: The plans of this run, by the name of their concern.
     type: dict
     default: {}
+  reboot_reasons:
+    description: The reasons for a reboot that other modules have foreseen. They count only in check mode.
+    type: list
+    elements: str
+    default: []
 """
 
-EXAMPLES = r"""
-- name: Put the changes into effect
-  gpunode.core.node_activate:
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-steps:
-  description: What was done.
-  returned: success
-  type: list
-  elements: str
-gpus_usable:
-  description: Whether the GPUs answer, so that their state can be changed.
-  returned: success
-  type: bool
-reboot_reasons:
-  description: What only a reboot will put into effect.
-  returned: success
-  type: list
-  elements: str
-outlook:
-  description: What a real run would stop, replace or reboot.
-  returned: in check mode, on a running node
-  type: list
-  elements: str
-reboot_obstacle:
-  description: The work that this reboot would end. Empty if there is none, or if no reboot is due.
-  returned: success
-  type: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, steps_taken
-from ..module_utils.actions.activate import Activation
-from ..module_utils.actions.files import Entry, converge
-from ..module_utils.actions.outlook import foresee
-from ..module_utils.host import Host
-from ..module_utils.plans.reboot import reboot_reasons
+from ..module_utils.ansible_front import NodeModule, answer, steps_taken
+from ..module_utils.base.host import Host
+from ..module_utils.system.steps.apply.files import Entry, converge
+from ..module_utils.workflows.provision.activation import reboot_reasons
+from ..module_utils.workflows.provision.apply import Activation, foresee
 
 # The obstacle to a reboot, for scripts/bootstrap.sh, which reboots by itself.
 REBOOT_WAITS = "/run/gpunode/reboot-waits"
 
 
-def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
+def activate(host: Host, module: NodeModule) -> dict[str, Any]:
     given = module.params
-    activation = Activation(host, given["driver_root"], module.check_mode, spare_jobs=not given["interrupt_jobs"])
+    plans, left_out = given["plans"], given["left_out"]
+    activation = Activation(host, given["driver_root"], module.check_mode, not given["interrupt_jobs"], plans, left_out)
     activation.for_next_boot()
     if not given["image"]:
-        activation.now(given["force_reload"], given["keep_stray"], given["parts_follow"])
+        activation.now(given["force_reload"], given["configure_follows"])
     for reason in activation.left_undone:
         module.warn(f"A step was left out. {reason}")
-    reasons = [] if given["image"] else reboot_reasons(activation.state)
+    reasons = [] if given["image"] else reboot_reasons(activation.state, left_out)
     foreseen = {}
     if module.check_mode and not given["image"]:
-        foreseen = foresee(host, activation.state, given["planned"], given["keep_stray"])
+        foreseen = foresee(host, activation.state, plans, given["reboot_reasons"], left_out)
         reasons = foreseen["reboot_reasons"]
     obstacle = activation.reboot_obstacle() if reasons else ""
     if not module.check_mode:
@@ -116,19 +94,17 @@ def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "driver_root": {"type": "str", "default": ""},
-            "image": {"type": "bool", "default": False},
-            "force_reload": {"type": "bool", "default": False},
-            "interrupt_jobs": {"type": "bool", "default": False},
-            "keep_stray": {"type": "bool", "default": True},
-            "parts_follow": {"type": "bool", "default": False},
-            "planned": {"type": "dict", "default": {}},
-        },
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: activate(host, module))
+    options = {
+        "driver_root": {"type": "str", "default": ""},
+        "image": {"type": "bool", "default": False},
+        "force_reload": {"type": "bool", "default": False},
+        "interrupt_jobs": {"type": "bool", "default": False},
+        "configure_follows": {"type": "bool", "default": False},
+        "left_out": {"type": "list", "elements": "str", "default": []},
+        "plans": {"type": "dict", "default": {}},
+        "reboot_reasons": {"type": "list", "elements": "str", "default": []},
+    }
+    answer(NodeModule(options), activate)
 
 
 if __name__ == "__main__":

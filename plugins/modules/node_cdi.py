@@ -2,13 +2,9 @@
 # Copyright (c) gpunode.core contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: node_cdi
 short_description: Make the node's CDI spec now
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - Writes C(/var/run/cdi/nvidia.yaml), as C(gpunode-cdi.service) does at boot, if the GPUs are usable.
   - Moves the other specs that C(nvidia-ctk) made for C(nvidia.com/gpu) to C(/var/lib/gpunode/backups).
@@ -24,30 +20,18 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Make the CDI spec
-  gpunode.core.node_cdi:
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-steps:
-  description: What was done.
-  returned: success
-  type: list
-  elements: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, steps_taken
-from ..module_utils.actions import cdi
+from ..module_utils.ansible_front import NodeModule, answer, steps_taken
+from ..module_utils.concerns.toolkit.cdi.apply import settle
 
 
 def main() -> None:
     options = {"driver_root": {"type": "str", "default": ""}, "image": {"type": "bool", "default": False}}
-    module = AnsibleModule(argument_spec=options, supports_check_mode=True)
-    answer(module, lambda host: steps_taken(cdi.settle(host, check_mode=module.check_mode, **module.params)))
+    module = NodeModule(options)
+    answer(module, lambda host, _: steps_taken(settle(host, check_mode=module.check_mode, **module.params)))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_dcgm
 short_description: Install, start or remove DCGM and its exporter
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - Chooses one version that has every package that the driver and the GPUs need, and holds them.
   - Check mode reads no repository, so it does not name the version.
@@ -19,65 +17,50 @@ extends_documentation_fragment:
   - gpunode.core.attributes.driver_root
 options:
   action:
-    description: V(start) brings the units in line with the stored wish, and waits for the exporter's metrics.
+    description: V(start) brings the units in line with the stored config, and waits for the exporter's metrics.
     type: str
     choices: [install, remove, start]
     required: true
-  want:
+  packages:
     description: For V(install), the packages to have, as the role's plan returns them.
     type: dict
     default: {}
 """
 
-EXAMPLES = r"""
-- name: Start DCGM
-  gpunode.core.node_dcgm:
-    action: start
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-steps:
-  description: What was done.
-  returned: success
-  type: list
-  elements: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import PROXY_OPTION, answer, steps_taken
-from ..module_utils.actions import dcgm
+from ..module_utils.ansible_front import PROXY_OPTION, NodeModule, answer, steps_taken
 from ..module_utils.ansible_fetch import fetch
-from ..module_utils.host import Host
-from ..module_utils.plans.dcgm import packages
-from ..module_utils.probes import machine
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.dcgm import apply as dcgm
+from ..module_utils.concerns.dcgm import packages
+from ..module_utils.concerns.dcgm.config import PackageConfig
+from ..module_utils.registry import probes
 
 
-def steps_of(host: Host, module: AnsibleModule) -> list[str]:
-    action, state = module.params["action"], machine.everything(host, module.params["driver_root"])
+def steps_of(host: Host, module: NodeModule) -> list[str]:
+    action, state = module.params["action"], probes.everything(host, module.params["driver_root"])
     if action == "start":
         return dcgm.start(host, state, module.check_mode)
     if action == "remove":
         ours = packages.ours(state, state.dcgm.exporter_managed)
-        return [f"remove {name}" for name in ours] if module.check_mode else dcgm.remove(host, state, fetch)
-    want = packages.Want(**module.params["want"])
+        return [f"remove {name}" for name in ours] if module.check_mode else dcgm.remove(host, state)
+    wanted = PackageConfig(**module.params["packages"])
     if module.check_mode:
-        return [f"install and hold {', '.join(names)}" for names, __ in packages.groups(state, want)]
-    return dcgm.install(host, state, want, fetch)
+        return [f"install and hold {', '.join(names)}" for names, __ in packages.groups(state, wanted)]
+    return dcgm.install(host, state, wanted, fetch)
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "action": {"type": "str", "choices": ["install", "remove", "start"], "required": True},
-            "want": {"type": "dict", "default": {}},
-            "driver_root": {"type": "str", "default": ""},
-            **PROXY_OPTION,
-        },
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: steps_taken(steps_of(host, module)))
+    options = {
+        "action": {"type": "str", "choices": ["install", "remove", "start"], "required": True},
+        "packages": {"type": "dict", "default": {}},
+        "driver_root": {"type": "str", "default": ""},
+        **PROXY_OPTION,
+    }
+    answer(NodeModule(options), lambda host, module: steps_taken(steps_of(host, module)))
 
 
 if __name__ == "__main__":

@@ -7,15 +7,12 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_drain
 short_description: Take a node out of Slurm's or Kubernetes' service, or give it back
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
-description:
-  - Runs where C(scontrol) or C(kubectl) works. It never lifts a drain or a cordon that someone else made.
+description: Runs where C(scontrol) or C(kubectl) works. It never lifts a drain or a cordon that someone else made.
 extends_documentation_fragment:
   - gpunode.core.attributes.internal
 attributes:
   check_mode:
-    description: Only looks.
+    description: Only reads the status.
     support: partial
     details: It does not predict a change.
   diff_mode:
@@ -34,11 +31,11 @@ options:
     required: true
   step:
     description:
-      - V(look) changes nothing, nor does V(rehearse), which fails if a drain would be refused.
+      - V(status) changes nothing, nor does V(dry_run), which fails if a drain would be refused.
       - V(mark) keeps new work away, and V(empty) then waits for jobs or evicts pods.
       - V(release) undoes both. V(keep) leaves the node out of service, with a new reason.
     type: str
-    choices: [look, rehearse, mark, empty, release, keep]
+    choices: [status, dry_run, mark, empty, release, keep]
     required: true
   reason:
     description: For V(mark) and V(keep).
@@ -62,44 +59,22 @@ options:
     type: json
 """
 
-EXAMPLES = r"""
-- name: Keep new jobs away
-  gpunode.core.node_drain:
-    scheduler: slurm
-    names: [gpu07]
-    step: mark
-    reason: to 595.71.05
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-node:
-  description: The scheduler's name for the node.
-  returned: success
-  type: str
-ours:
-  description: Whether the node had our mark before the step.
-  returned: success
-  type: bool
-held_for:
-  description: Why someone else kept the node out of service before the step. Empty if nobody did.
-  returned: success
-  type: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
 import json
 import os
 from typing import Any, Callable
 
-from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.validation import check_type_dict
 
-from ..module_utils.ansible_front import answer
-from ..module_utils.actions.drain.kubernetes import KubernetesNode
-from ..module_utils.actions.drain.slurm import SlurmNode
-from ..module_utils.errors import NodeError
-from ..module_utils.host import Host
+from ..module_utils.ansible_front import NodeModule, answer
+from ..module_utils.base.errors import NodeError
+from ..module_utils.base.host import Host
+from ..module_utils.workflows.drain.apply import KubernetesNode, SlurmNode
 
-LOOKING = ("look", "rehearse")
+READ_ONLY = ("status", "dry_run")
 
 
 def environment(given: str | None) -> dict[str, str]:
@@ -126,13 +101,13 @@ def take_step(host: Host, given: dict[str, Any], check_mode: bool) -> dict[str, 
         node = KubernetesNode(host, given["names"], given["context"], given["options"])
     before = node.describe()
     steps: dict[str, Callable[[], None]] = {
-        "rehearse": node.rehearse,
+        "dry_run": node.dry_run,
         "mark": lambda: node.mark(given["reason"]),
         "empty": lambda: node.empty(given["timeout"]),
         "release": node.release,
         "keep": lambda: node.keep(given["reason"]),
     }
-    if given["step"] in steps and (given["step"] in LOOKING or not check_mode):
+    if given["step"] in steps and (given["step"] in READ_ONLY or not check_mode):
         steps[given["step"]]()
     return {"changed": node.changed, "node": node.name, **before}
 
@@ -141,7 +116,7 @@ def main() -> None:
     options = {
         "scheduler": {"type": "str", "choices": ["slurm", "kubernetes"], "required": True},
         "names": {"type": "list", "elements": "str", "required": True},
-        "step": {"type": "str", "choices": [*LOOKING, "mark", "empty", "release", "keep"], "required": True},
+        "step": {"type": "str", "choices": [*READ_ONLY, "mark", "empty", "release", "keep"], "required": True},
         "reason": {"type": "str", "default": ""},
         "timeout": {"type": "int", "default": 3600},
         "context": {"type": "str", "default": ""},
@@ -149,9 +124,8 @@ def main() -> None:
         # A task's own `environment` would show on sudo's command line.
         "environment": {"type": "json", "no_log": True},
     }
-    module = AnsibleModule(argument_spec=options, supports_check_mode=True)
     # It changes the scheduler, and not the machine that it runs on.
-    answer(module, lambda host: take_step(host, module.params, module.check_mode), reads_only=True)
+    answer(NodeModule(options), lambda host, module: take_step(host, module.params, module.check_mode), reads_only=True)
 
 
 if __name__ == "__main__":

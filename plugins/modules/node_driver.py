@@ -7,8 +7,6 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_driver
 short_description: Install, change or remove the driver's packages, prove the kernel module, and hold them
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - Reads the repositories, chooses one version that has every package, and downloads it before the driver is touched.
   - When a change fails, the former packages are put back.
@@ -33,69 +31,52 @@ options:
     type: raw
 """
 
-EXAMPLES = r"""
-- name: Install the driver
-  gpunode.core.node_driver:
-    variables: "{{ plan.variables }}"
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-steps:
-  description: What was done.
-  returned: success
-  type: list
-  elements: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import PROXY_OPTION, answer, steps_taken
-from ..module_utils.actions.driver import preview
-from ..module_utils.actions.driver.installation import Installation
-from ..module_utils.actions.driver.module_cache import ModuleCache
+from ..module_utils.ansible_front import PROXY_OPTION, NodeModule, answer, steps_taken
 from ..module_utils.ansible_fetch import fetch
-from ..module_utils.host import Host
-from ..module_utils.plans.driver import running_jobs
-from ..module_utils.plans.driver.orders import Request
-from ..module_utils.plans.driver.plan import describe
-from ..module_utils.plans.gpu_work import gpu_work
-from ..module_utils.probes import machine
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.driver import running_jobs
+from ..module_utils.concerns.driver.apply.installation import Installation
+from ..module_utils.concerns.driver.apply.module_cache import ModuleCache
+from ..module_utils.concerns.driver.apply.packages import preview_change
+from ..module_utils.concerns.driver.plan import describe
+from ..module_utils.concerns.driver.request import Request
+from ..module_utils.registry import probes
+from ..module_utils.system.processes.gpu_work import gpu_work
 
 
-def provide(host: Host, module: AnsibleModule) -> dict[str, Any]:
+def provide(host: Host, module: NodeModule) -> dict[str, Any]:
     variables = module.params["variables"]
-    state = machine.everything(host, variables["driver_root"])
+    state = probes.everything(host, variables["driver_root"])
     request = Request(state, variables)
-    order = request.for_fabric() if module.params["fabric_only"] else request.for_driver()
-    steps = [describe(order)] if order else []
+    spec = request.for_fabric() if module.params["fabric_only"] else request.for_driver()
+    steps = [describe(spec)] if spec else []
     cache = ModuleCache(host, module.params["module_cache"])
     spare_jobs = not variables["interrupt_jobs"]
-    if order and (module.check_mode or (spare_jobs and gpu_work(state))):
-        change = preview.change(host, state, order)
+    if spec and (module.check_mode or (spare_jobs and gpu_work(state))):
+        change = preview_change(host, state, spec)
         if spare_jobs:
             running_jobs.require_idle(state, change)
         if change:  # a result shows only with --diff or -v
             module.warn(f"Without --check, this run would {change}.")
-    if order and not module.check_mode:
-        installation = Installation(host, state, order, fetch, cache, spare_jobs)
-        installation.run()
-        steps = installation.done
+    if spec and not module.check_mode:
+        steps = Installation(host, state, spec, fetch, cache, spare_jobs).run()
     return {**steps_taken(steps), **cache.answer}
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "variables": {"type": "dict", "required": True},
-            "fabric_only": {"type": "bool", "default": False},
-            "module_cache": {"type": "raw"},
-            **PROXY_OPTION,
-        },
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: provide(host, module))
+    options = {
+        "variables": {"type": "dict", "required": True},
+        "fabric_only": {"type": "bool", "default": False},
+        "module_cache": {"type": "raw"},
+        **PROXY_OPTION,
+    }
+    answer(NodeModule(options), provide)
 
 
 if __name__ == "__main__":

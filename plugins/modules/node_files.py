@@ -7,8 +7,6 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_files
 short_description: Converge a role's files and links in one execution
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - Replaces each file atomically, and notes on the node when systemd or the driver has yet to read it.
   - On the controller, an entry with C(template) and C(values) is rendered from the roles' templates, and one with
@@ -38,40 +36,28 @@ options:
         type: str
 """
 
-EXAMPLES = r"""
-- name: Write the planned files
-  gpunode.core.node_files:
-    files: "{{ plan.files }}"
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-paths:
-  description: The entries that differed.
-  returned: success
-  type: list
-  elements: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
 import base64
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, diff
-from ..module_utils.actions.files import Entry, converge
-from ..module_utils.catalog.layout import COMMAND
-from ..module_utils.host import Host
-from ..module_utils.probes import interpreter
+from ..module_utils.ansible_front import NodeModule, answer, diff
+from ..module_utils.base.host import Host
+from ..module_utils.base.layout import COMMAND
+from ..module_utils.concerns.node import probe
+from ..module_utils.system.steps.apply.files import Entry, converge
 
 
 def entry(host: Host, path: str, content: str | None, program: str | None, link: str | None) -> Entry:
     if program:
-        first_line = interpreter.first_line(host, path)
+        first_line = probe.first_line(host, path)
         return Entry(path, first_line + base64.b64decode(program).partition(b"\n")[2], mode=0o755)
     return Entry(path, None if content is None else content.encode(), link or "")
 
 
-def write(host: Host, module: AnsibleModule) -> dict[str, Any]:
+def write(host: Host, module: NodeModule) -> dict[str, Any]:
     changes = converge(host, [entry(host, **each) for each in module.params["files"]], module.check_mode)
     paths = [wanted.path for _found, wanted in changes]
     if COMMAND in paths and not module.check_mode:
@@ -84,17 +70,14 @@ def write(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    options = {
+    suboptions = {
         "path": {"type": "str", "required": True},
         "content": {"type": "str"},
         "program": {"type": "str", "no_log": True},  # no secret, but too large for the node's journal
         "link": {"type": "str"},
     }
-    module = AnsibleModule(
-        argument_spec={"files": {"type": "list", "elements": "dict", "required": True, "options": options}},
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: write(host, module))
+    options = {"files": {"type": "list", "elements": "dict", "required": True, "options": suboptions}}
+    answer(NodeModule(options), write)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_manifest
 short_description: Describe an image in a manifest and a CycloneDX SBOM
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - Writes C(/etc/gpunode/manifest.json) and C(/etc/gpunode/sbom.cdx.json) on the node.
   - Stores both on the controller too, with the tags that follow from the manifest in C(tags.json).
@@ -35,48 +33,24 @@ options:
     default: ""
 """
 
-EXAMPLES = r"""
-- name: Describe the image
-  gpunode.core.node_manifest:
-    output: /srv/images
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-manifest:
-  description: The manifest.
-  returned: success
-  type: dict
-tags:
-  description: Its versions, as tags for the image.
-  returned: success
-  type: dict
-remarks:
-  description: On which machines the image will not work, in lines for people.
-  returned: success
-  type: list
-  elements: str
-folder:
-  description: Where the controller's copies are.
-  returned: when there are any
-  type: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, diff
-from ..module_utils.actions import manifest
-from ..module_utils.catalog.manifest import MANIFEST
-from ..module_utils.host import Host
-from ..module_utils.plans.manifest import remarks, tags
-from ..module_utils.probes import machine
+from ..module_utils.ansible_front import NodeModule, answer, diff
+from ..module_utils.base.host import Host
+from ..module_utils.base.layout import MANIFEST
+from ..module_utils.concerns.seal.apply import write_manifest
+from ..module_utils.concerns.seal.manifest import remarks, tags
+from ..module_utils.registry import probes
 
 
-def describe(host: Host, module: AnsibleModule) -> dict[str, Any]:
+def describe(host: Host, module: NodeModule) -> dict[str, Any]:
     given = module.params
-    state = machine.everything(host, given["driver_root"])
-    described, sbom, changes = manifest.write(host, state, given["target_gpus"], given["kept"], module.check_mode)
+    state = probes.everything(host, given["driver_root"])
+    described, sbom, changes = write_manifest(host, state, given["target_gpus"], given["kept"], module.check_mode)
     return {
         "changed": bool(changes),
         "manifest": described,
@@ -90,11 +64,8 @@ def describe(host: Host, module: AnsibleModule) -> dict[str, Any]:
 def main() -> None:
     texts = {"type": "list", "elements": "str", "default": []}
     text = {"type": "str", "default": ""}
-    module = AnsibleModule(
-        argument_spec={"driver_root": text, "target_gpus": texts, "kept": texts, "output": text},
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: describe(host, module))
+    options = {"driver_root": text, "target_gpus": texts, "kept": texts, "output": text}
+    answer(NodeModule(options), describe)
 
 
 if __name__ == "__main__":

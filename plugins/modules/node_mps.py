@@ -7,16 +7,13 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_mps
 short_description: Bring the MPS control daemon in line with its plan
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
-description:
-  - Starts, restarts or stops C(gpunode-mps.service), or changes the limits of its running daemon.
+description: Starts, restarts or stops C(gpunode-mps.service), or changes the limits of its running daemon.
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
   - gpunode.core.attributes.driver_root
 options:
-  wish:
+  config:
     description: The daemon's GPUs, limits and pipe directory. With none, it is stopped.
     type: dict
   try_directory:
@@ -31,58 +28,36 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Stop MPS unless it has clients
-  gpunode.core.node_mps:
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-steps:
-  description: The commands that it took, and the limits of a daemon that was started.
-  returned: success
-  type: list
-  elements: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
-from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, steps_taken
-from ..module_utils.actions import mps
-from ..module_utils.host import Host
-from ..module_utils.plans.mps import wishes
+from ..module_utils.ansible_front import NodeModule, answer, steps_taken
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.mps import apply as mps
+from ..module_utils.concerns.mps.config import restored
 
 
-def settle(
-    host: Host,
-    check_mode: bool,
-    driver_root: str,
-    wish: dict[str, Any] | None,
-    try_directory: str | None,
-    planned: dict[str, Any] | None,
-    force: bool,
-) -> dict[str, Any]:
-    done: list[str] = []
-    if try_directory:
-        mps.require_usable(host, try_directory)
-    elif wish:
-        done = mps.converge(host, driver_root, wishes.restored(wish), force, check_mode, planned)
-    else:
-        done = mps.stop(host, driver_root, force, check_mode)
-    return steps_taken(done)
+def steps_of(host: Host, module: NodeModule) -> list[str]:
+    given, check_mode = module.params, module.check_mode
+    root, force = given["driver_root"], given["force"]
+    if given["try_directory"]:
+        mps.require_usable(host, given["try_directory"])
+        return []
+    if given["config"]:
+        return mps.converge(host, root, restored(given["config"]), force, check_mode, given["planned"])
+    return mps.stop(host, root, force, check_mode)
 
 
 def main() -> None:
     options = {
-        "wish": {"type": "dict"},
+        "config": {"type": "dict"},
         "try_directory": {"type": "str"},
         "planned": {"type": "dict"},
         "force": {"type": "bool", "default": False},
         "driver_root": {"type": "str", "default": ""},
     }
-    module = AnsibleModule(argument_spec=options, supports_check_mode=True)
-    answer(module, lambda host: settle(host, module.check_mode, **module.params))
+    answer(NodeModule(options), lambda host, module: steps_taken(steps_of(host, module)))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,8 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_package
-short_description: Add one package to the driver's, from the repositories that the node has
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
-description:
-  - Check mode reads no repository.
+short_description: Add one package from the repositories that the node has
+description: Check mode reads no repository.
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
@@ -30,44 +27,36 @@ options:
         type: str
         required: true
       held:
-        description: Whether to hold it, as the driver's packages are held.
+        description: Whether to hold it.
         type: bool
         default: false
 """
 
-EXAMPLES = r"""
-- name: Provide Debian's package of MPS
-  gpunode.core.node_package:
-    package: {name: nvidia-cuda-mps, version: 550.163.01-2, held: true}
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-steps:
-  description: What was done.
-  returned: success
-  type: list
-  elements: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import PROXY_OPTION, answer, steps_taken
-from ..module_utils.actions.driver_extra import install
+from ..module_utils.ansible_front import PROXY_OPTION, NodeModule, answer, steps_taken
 from ..module_utils.ansible_fetch import fetch
+from ..module_utils.base.host import Host
+from ..module_utils.system.packages.apply.service import add_package
+
+
+def steps_of(host: Host, module: NodeModule) -> list[str]:
+    package = module.params["package"]
+    if not module.check_mode:
+        add_package(host, fetch, **package)
+    return [f"install {package['name']} {package['version']}"]
 
 
 def main() -> None:
-    options = {
+    suboptions = {
         "name": {"type": "str", "required": True},
         "version": {"type": "str", "required": True},
         "held": {"type": "bool", "default": False},
     }
-    module = AnsibleModule(
-        argument_spec={"package": {"type": "dict", "required": True, "options": options}, **PROXY_OPTION},
-        supports_check_mode=True,
-    )
-    package = module.params["package"]
-    answer(module, lambda host: steps_taken(install(host, fetch, module.check_mode, **package)))
+    options = {"package": {"type": "dict", "required": True, "options": suboptions}, **PROXY_OPTION}
+    answer(NodeModule(options), lambda host, module: steps_taken(steps_of(host, module)))
 
 
 if __name__ == "__main__":

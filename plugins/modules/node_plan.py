@@ -2,45 +2,32 @@
 # Copyright (c) gpunode.core contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: node_plan
-short_description: Decide what a role must change
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
+short_description: Decide what the roles must change, and which phases have work
 description:
-  - Runs on the controller, from the facts of M(gpunode.core.gpu_facts), and fails on a request that cannot be met.
+  - Runs on the controller, from the facts of M(gpunode.core.gpu_facts) and the play's variables.
+  - Fails on a request that cannot be met.
 extends_documentation_fragment:
   - gpunode.core.attributes.read_only
   - gpunode.core.attributes.internal
 options:
-  concern:
-    description: What to plan.
+  roles:
+    description: The roles to plan. V([all]) stands for those of the playbook C(provision) that the run's tags choose.
+    type: list
+    elements: str
+  provided:
+    description: What the plans of roles before these provide. In check mode, the node does not show their changes.
+    type: dict
+  former:
+    description: This run's plan, to be brought up to date now that O(roles) have installed packages.
+    type: dict
+  after:
+    description: With O(former), the phase that has installed packages.
     type: str
-    choices: [node, driver, fabric_packages, modules, persistenced, fabric, boot, toolkit, seal]
-    required: true
-  wishes:
-    description: The role's variables, apart from those that a node keeps between runs, which are read from the play.
-    type: dict
-    default: {}
-  shared:
-    description: The shared variables, as the plan for V(node) cleaned them.
-    type: dict
-    default: {}
+    choices: [before_driver, driver, prepare]
 """
 
-EXAMPLES = r"""
-- name: Plan the module options
-  gpunode.core.node_plan:
-    concern: modules
-    shared: "{{ node_plan.shared }}"
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-files:
-  description: Entries for M(gpunode.core.node_files).
-  returned: when the concern has files
-  type: list
-  elements: dict
-"""
+RETURN = "\n# See the tasks that call it.\n"

@@ -2,13 +2,9 @@
 # Copyright (c) gpunode.core contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: node_query
 short_description: Run a module that only reads, by the cheapest way
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - If the node's C(gpunode) command is byte for byte this collection's, that answers, and no module is sent.
   - Otherwise, and after any failure, the module runs. The result is the module's.
@@ -27,16 +23,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: Gather GPU facts
-  gpunode.core.node_query:
-    module: gpu_facts
-    arguments: {driver_root: ""}
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-ansible_facts:
-  description: The facts of M(gpunode.core.gpu_facts).
-  returned: success
-  type: dict
-"""
+RETURN = "\n# See the tasks that call it.\n"

@@ -7,8 +7,6 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_seal
 short_description: Erase a builder's identity from its disk
-version_added: 1.0.0
-author: gpunode.core contributors (!UNKNOWN)
 description:
   - Erases the machine id, SSH host keys, the builder's authorised keys, cloud-init's state, logs and caches, and fails
     if any identity is left afterwards.
@@ -54,44 +52,28 @@ options:
     default: []
 """
 
-EXAMPLES = r"""
-- name: Seal the image
-  gpunode.core.node_seal:
-    image: true
-    keep: [logs]
-"""
+EXAMPLES = "\n# See the tasks that call it.\n"
 
-RETURN = r"""
-erased:
-  description: The paths that were removed, emptied or edited, by kind.
-  returned: success
-  type: dict
-summary:
-  description: What went and what stays, in lines for people.
-  returned: success
-  type: list
-  elements: str
-"""
+RETURN = "\n# See the tasks that call it.\n"
 
 from dataclasses import fields
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer
-from ..module_utils.actions import seal
-from ..module_utils.host import Host
-from ..module_utils.plans.seal import require_image
-from ..module_utils.state.identity import Seal
+from ..module_utils.ansible_front import NodeModule, answer
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.seal.apply import seal_image
+from ..module_utils.concerns.seal.refusals import require_image
+from ..module_utils.concerns.seal.state import Seal
+from ..module_utils.registry import probes
 
 LISTS = [field.name for field in fields(Seal)]
 
 
-def erase(host: Host, module: AnsibleModule) -> dict[str, Any]:
+def erase(host: Host, module: NodeModule) -> dict[str, Any]:
     given = module.params
     require_image(given["image"])
     asked = Seal(**{name: tuple(given[name]) for name in LISTS})
-    traces, remarks = seal.perform(host, asked, module.check_mode)
+    traces, remarks = seal_image(host, asked, module.check_mode, probes.everything)
     erased: dict[str, list[str]] = {}
     for trace in traces:
         erased.setdefault(trace.kind, []).append(trace.path)
@@ -107,11 +89,8 @@ def erase(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 def main() -> None:
     texts = {"type": "list", "elements": "str", "default": [], "no_log": False}
-    module = AnsibleModule(
-        argument_spec={"image": {"type": "bool", "required": True}, **dict.fromkeys(LISTS, texts)},
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: erase(host, module))
+    options = {"image": {"type": "bool", "required": True}, **dict.fromkeys(LISTS, texts)}
+    answer(NodeModule(options), erase)
 
 
 if __name__ == "__main__":

@@ -75,17 +75,15 @@ reboot_reasons:
 from dataclasses import asdict
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, diff
-from ..module_utils.actions.mig import Partitioner
-from ..module_utils.host import Host
-from ..module_utils.plans import values
-from ..module_utils.plans.mig import layout
+from ..module_utils.ansible_front import NodeModule, answer, diff
+from ..module_utils.base import values
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.mig.apply import Partitioner
+from ..module_utils.concerns.mig.config import parse_layout
 
 
-def partition(host: Host, module: AnsibleModule) -> dict[str, Any]:
-    entries = layout.entries("layout", module.params["layout"])
+def partition(host: Host, module: NodeModule) -> dict[str, Any]:
+    entries = parse_layout("layout", module.params["layout"])
     gpus = Partitioner(host, entries, values.optional_driver_root(module.params["driver_root"]))
     if module.check_mode:
         gpus.predict()
@@ -106,18 +104,14 @@ def partition(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "layout": {"type": "list", "elements": "dict"},
-            "parted_file": {"type": "path"},
-            "parted_config": {"type": "str"},
-            "driver_root": {"type": "str"},
-        },
-        mutually_exclusive=[("layout", "parted_file"), ("layout", "parted_config")],
-        required_one_of=[("layout", "parted_file")],
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: partition(host, module))
+    options = {
+        "layout": {"type": "list", "elements": "dict"},
+        "parted_file": {"type": "path"},
+        "parted_config": {"type": "str"},
+        "driver_root": {"type": "str"},
+    }
+    exclusive = [("layout", "parted_file"), ("layout", "parted_config")]
+    answer(NodeModule(options, mutually_exclusive=exclusive, required_one_of=[("layout", "parted_file")]), partition)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ extends_documentation_fragment:
 options:
   active_thread_percentage:
     description: The share of a GPU's threads that one client may use, from 1 to 100. Left out, it stays as it is.
-    type: raw
+    type: str
   pinned_memory_limit:
     description:
       - The GPU memory that one client may allocate, such as V(10Gi) or V(10240M), or V(none).
@@ -54,19 +54,17 @@ commands:
 from dataclasses import asdict
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, diff
-from ..module_utils.actions import mps
-from ..module_utils.host import Host
-from ..module_utils.plans import values
-from ..module_utils.plans.mps import rules, wishes
+from ..module_utils.ansible_front import NodeModule, answer, diff
+from ..module_utils.base import values
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.mps import apply as mps
+from ..module_utils.concerns.mps import config, rules
 
 
-def change(host: Host, module: AnsibleModule) -> dict[str, Any]:
+def change(host: Host, module: NodeModule) -> dict[str, Any]:
     given = module.params
-    percentage, sizes = wishes.options(given["active_thread_percentage"], given["pinned_memory_limit"])
-    state = mps.look(host, values.optional_driver_root(given["driver_root"]))
+    percentage, sizes = config.options(given["active_thread_percentage"], given["pinned_memory_limit"])
+    state = mps.current_state(host, values.optional_driver_root(given["driver_root"]))
     found, wanted = rules.adjusted(state, percentage, sizes)
     commands = mps.set_limits(host, state.mps, wanted, module.check_mode)
     before, after = ("".join(f"{line}\n" for line in rules.described(each)) for each in (found, wanted))
@@ -75,12 +73,11 @@ def change(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 def main() -> None:
     options = {
-        "active_thread_percentage": {"type": "raw"},
+        "active_thread_percentage": {"type": "str"},
         "pinned_memory_limit": {"type": "raw"},
         "driver_root": {"type": "str"},
     }
-    module = AnsibleModule(argument_spec=options, supports_check_mode=True)
-    answer(module, lambda host: change(host, module))
+    answer(NodeModule(options), change)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ options:
     default: all
   power_limit:
     description: Watts, such as V(300) or V(300 W), or V(min) or V(max).
-    type: raw
+    type: str
   application_clocks:
     description:
       - The memory and the graphics clock in MHz, such as V(1215,1410), or V(max).
@@ -44,10 +44,12 @@ options:
     description:
       - V(on) or V(off), from the next reboot.
       - V(default) is the mode that the GPU had before a run with O(exclusive=true) first set it.
-    type: raw
+    type: str
+    choices: ["on", "off", default]
   compute_mode:
-    description: V(default), V(exclusive_process) or V(prohibited).
-    type: raw
+    description: Whether several processes, one or none may compute on a GPU.
+    type: str
+    choices: [default, exclusive_process, prohibited]
   per_gpu:
     description: Entries with C(gpus) and any of the settings. Each overrides what comes before it.
     type: list
@@ -101,20 +103,18 @@ reboot_reasons:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, diff
-from ..module_utils.actions import settings
-from ..module_utils.host import Host
-from ..module_utils.plans import values
-from ..module_utils.plans.settings import changes, wishes
+from ..module_utils.ansible_front import NodeModule, answer, diff
+from ..module_utils.base import values
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.settings import apply as settings
+from ..module_utils.concerns.settings import changes, config
 
 
-def converge(host: Host, module: AnsibleModule) -> dict[str, Any]:
+def converge(host: Host, module: NodeModule) -> dict[str, Any]:
     given = module.params
     root = values.optional_driver_root(given["driver_root"])
     listed = settings.converge(
-        host, wishes.rules(given), given["exclusive"], root, module.check_mode, given["interrupt_jobs"]
+        host, config.rules(given), given["exclusive"], root, module.check_mode, given["interrupt_jobs"]
     )
     changed = [
         {"gpu": each.gpu.address, "setting": each.setting, "before": each.found, "after": each.wanted}
@@ -136,18 +136,21 @@ def converge(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "gpus": {"type": "raw", "default": "all"},
-            **{setting: {"type": "raw"} for setting in wishes.READERS},
-            "per_gpu": {"type": "list", "elements": "dict", "default": []},
-            "exclusive": {"type": "bool", "default": False},
-            "interrupt_jobs": {"type": "bool", "default": False},
-            "driver_root": {"type": "str"},
-        },
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: converge(host, module))
+    options = {
+        "gpus": {"type": "raw", "default": "all"},
+        "power_limit": {"type": "str"},
+        "application_clocks": {"type": "raw"},
+        "locked_clocks": {"type": "raw"},
+        "locked_memory_clocks": {"type": "raw"},
+        "ecc": {"type": "str", "choices": ["on", "off", "default"]},
+        "compute_mode": {"type": "str", "choices": ["default", "exclusive_process", "prohibited"]},
+        "per_gpu": {"type": "list", "elements": "dict", "default": []},
+        "exclusive": {"type": "bool", "default": False},
+        "interrupt_jobs": {"type": "bool", "default": False},
+        "driver_root": {"type": "str"},
+    }
+    normalizers = dict.fromkeys(("power_limit", "ecc", "compute_mode"), config.normalized)
+    answer(NodeModule(options, normalizers), converge)
 
 
 if __name__ == "__main__":

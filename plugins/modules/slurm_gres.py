@@ -28,17 +28,18 @@ options:
     default: ""
   type:
     description: V(auto) takes the model, such as C(a100). V(none) leaves C(Type=) out. Anything else is the type.
-    type: raw
+    type: str
     default: auto
   cores:
     description:
       - What Slurm takes for a socket, V(socket) or V(numa). V(none) leaves C(Cores=) out.
       - V(auto) goes by C(slurm.conf).
-    type: raw
+    type: str
+    choices: [auto, socket, numa, none]
     default: auto
   mps:
     description: The shares of C(gres/mps) on each whole GPU. V(true) is 100.
-    type: raw
+    type: int
     default: 0
   on_conflict:
     description: What to do about a file that someone else wrote or edited. V(replace) keeps a backup.
@@ -106,25 +107,23 @@ restart_due:
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.ansible_front import answer, diff
-from ..module_utils.actions import gres
-from ..module_utils.host import Host
-from ..module_utils.plans import values
-from ..module_utils.plans.gres import wish as wished
-from ..module_utils.plans.mig import layout
+from ..module_utils.ansible_front import NodeModule, answer, diff
+from ..module_utils.base import values
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.gres import apply as gres
+from ..module_utils.concerns.gres.config import normalized, read_config
+from ..module_utils.concerns.mig.config import parse_layout
 
 
-def converge(host: Host, module: AnsibleModule) -> dict[str, Any]:
-    given, wish = module.params, wished.read(module.params)
+def converge(host: Host, module: NodeModule) -> dict[str, Any]:
+    given, config = module.params, read_config(module.params)
     present = given["state"] == "present"
     if present:
         root = values.optional_driver_root(given["driver_root"])
-        entries = layout.entries("mig_layout", given["mig_layout"])
-        change = gres.write(host, wish, given["detect"], root, module.check_mode, given["interrupt_jobs"], entries)
+        entries = parse_layout("mig_layout", given["mig_layout"])
+        change = gres.write(host, config, given["detect"], root, module.check_mode, given["interrupt_jobs"], entries)
     else:
-        change = gres.release(host, wish.path, module.check_mode, given["interrupt_jobs"])
+        change = gres.release(host, config.path, module.check_mode, given["interrupt_jobs"])
     due = gres.restart_is_due(host, change)
     restarted = due and given["restart"]
     if restarted and not module.check_mode:
@@ -141,23 +140,21 @@ def converge(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-            "path": {"type": "str", "default": ""},
-            "type": {"type": "raw", "default": "auto"},
-            "cores": {"type": "raw", "default": "auto"},
-            "mps": {"type": "raw", "default": 0},
-            "on_conflict": {"type": "str", "choices": ["fail", "replace"], "default": "fail"},
-            "detect": {"type": "bool", "default": True},
-            "restart": {"type": "bool", "default": False},
-            "interrupt_jobs": {"type": "bool", "default": False},
-            "mig_layout": {"type": "list", "elements": "dict", "default": []},
-            "driver_root": {"type": "str"},
-        },
-        supports_check_mode=True,
-    )
-    answer(module, lambda host: converge(host, module))
+    options = {
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        "path": {"type": "str", "default": ""},
+        "type": {"type": "str", "default": "auto"},
+        "cores": {"type": "str", "choices": ["auto", "socket", "numa", "none"], "default": "auto"},
+        "mps": {"type": "int", "default": 0},
+        "on_conflict": {"type": "str", "choices": ["fail", "replace"], "default": "fail"},
+        "detect": {"type": "bool", "default": True},
+        "restart": {"type": "bool", "default": False},
+        "interrupt_jobs": {"type": "bool", "default": False},
+        "mig_layout": {"type": "list", "elements": "dict", "default": []},
+        "driver_root": {"type": "str"},
+    }
+    normalizers = dict.fromkeys(("type", "cores", "mps"), normalized)
+    answer(NodeModule(options, normalizers), converge)
 
 
 if __name__ == "__main__":

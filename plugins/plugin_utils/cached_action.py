@@ -13,13 +13,13 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.ansible_front import steps_taken
-from ..module_utils.errors import NodeError
-from ..module_utils.module_archive import DamagedError, Key, name_for
+from ..module_utils.base.errors import NodeError
+from ..module_utils.concerns.driver.module_archive import DamagedError, Key, name_for
 from .module_store import Store, directory_of
 
 
 class CachedAction(ActionBase):
-    """The task's `module_cache` is the user's directory. The module's is for actions/driver/module_cache.py."""
+    """An action that replaces the task's `module_cache`, a directory, with the terms for the node's ModuleCache."""
 
     module = ""
 

@@ -1,7 +1,5 @@
 """Zips the core into the `gpunode` command. The same sources always give the same bytes."""
 
-from __future__ import annotations
-
 import io
 import sys
 import zipfile

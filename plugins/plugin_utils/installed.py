@@ -12,8 +12,9 @@ import shlex
 from typing import Any
 
 from ansible import constants
+from ansible.utils.display import Display
 
-from ..module_utils.catalog.layout import COMMAND
+from ..module_utils.base.layout import COMMAND
 from . import command
 
 # Nothing of the file runs before it is compared. Its first line is the node's own.
@@ -35,13 +36,13 @@ def digest_of(program: bytes) -> str:
 DIGEST = digest_of(command.build())
 
 
-def command_line(python: str, module: str, arguments: dict[str, Any], archive: str = COMMAND) -> str:
+def command_line(python: str, module: str, arguments: dict[str, Any], archive: str) -> str:
     words = shlex.join(["-I", "-c", SCRIPT, archive, DIGEST, module, json.dumps(arguments)])
     return f"{SYSTEM_PYTHON if python.startswith('auto') else python} {words}"
 
 
 def as_result(answer: dict[str, Any]) -> dict[str, Any]:
-    """Without the keys that instruct the controller, such as `add_host`. Ansible drops a module's too."""
+    """The answer without the keys that instruct the controller, such as `add_host`. Ansible drops those too."""
     result = {key: value for key, value in answer.items() if not key.startswith(("_", "ansible_", "add_"))}
     if "ansible_facts" in answer:
         result["ansible_facts"] = {"gpunode": answer["ansible_facts"]["gpunode"]}
@@ -49,12 +50,13 @@ def as_result(answer: dict[str, Any]) -> dict[str, Any]:
 
 
 def query(action: Any, module: str, arguments: dict[str, Any], task_vars: Any) -> dict[str, Any]:
-    """The module's result, for an action plugin."""
+    """The module's result, for an action plugin. Ansible has no public way to run a bare command from one."""
     python = action._templar.template(constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars))
-    line = f"{action._compute_environment_string()} {command_line(python or 'auto', module, arguments)}"
+    line = f"{action._compute_environment_string()} {command_line(python or 'auto', module, arguments, COMMAND)}"
     done = action._low_level_execute_command(f"test -f {COMMAND} && {line}")
     if done["rc"] == 0:
         # A login's PAM modules may print before the answer, and after it on the same line.
         with contextlib.suppress(ValueError):
             return as_result(json.JSONDecoder().raw_decode(done["stdout"], done["stdout"].rindex("\n{") + 1)[0])
+    Display().vv(f"{COMMAND} is missing, of another version or gave no answer (status {done['rc']}), so {module} runs")
     return dict(action._execute_module(f"gpunode.core.{module}", arguments, task_vars=task_vars))

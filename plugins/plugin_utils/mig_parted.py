@@ -6,11 +6,11 @@ from typing import Any, Mapping
 
 import yaml
 
-from ..module_utils.errors import NodeError
-from ..module_utils.plans import values
-from ..module_utils.plans.mig import layout
-from ..module_utils.plans.mig import plan as role
-from ..module_utils.state.node import State
+from ..module_utils.base import values
+from ..module_utils.base.errors import NodeError
+from ..module_utils.concerns.mig import plan as role
+from ..module_utils.concerns.mig.config import MAX_ENTRIES, as_data, parse_layout
+from ..module_utils.node_state import State
 
 MAX_SIZE = 256 * 1024
 KEYS = {"devices": "gpus", "device-filter": "device_filter", "mig-enabled": "enabled", "mig-devices": "devices"}
@@ -18,7 +18,7 @@ KEYS = {"devices": "gpus", "device-filter": "device_filter", "mig-enabled": "ena
 
 class Loader(yaml.SafeLoader):
     def flatten_mapping(self, node: Any) -> None:
-        """Merges of merges would double in size with every level."""
+        # Merges of merges would double in size with every level.
         super().flatten_mapping(node)
         node.value = list(dict.fromkeys(node.value[::-1]))[::-1]
 
@@ -53,30 +53,31 @@ def _entry(where: str, given: Any) -> dict[str, Any]:
 
 
 def converted(path: str, text: str, config: object) -> list[dict[str, Any]]:
-    """A file with one config needs no name."""
+    """The layout of the named config. A file with one config needs no name."""
     configs = _configs(path, text)
     name = values.text(config) or (next(iter(configs)) if len(configs) == 1 else "")
     if name not in configs:
         lack = f"has no config {name!r}" if name else "has several configs"
         raise NodeError(f"{path} {lack}. Name one of: {', '.join(configs)[:2000]}.")
     where = f"{name} in {path}"
-    if not isinstance(configs[name], list) or not 0 < len(configs[name]) <= layout.MAX_ENTRIES:
-        raise NodeError(f"{where} must be a list of 1 to {layout.MAX_ENTRIES} entries.")
-    return layout.as_data(layout.entries(where, [_entry(where, each) for each in configs[name]]))
+    if not isinstance(configs[name], list) or not 0 < len(configs[name]) <= MAX_ENTRIES:
+        raise NodeError(f"{where} must be a list of 1 to {MAX_ENTRIES} entries.")
+    return as_data(parse_layout(where, [_entry(where, each) for each in configs[name]]))
 
 
-def plan(state: State, wishes: Mapping[str, Any]) -> dict[str, Any]:
+def plan(state: State, variables: Mapping[str, Any]) -> role.MigPlan:
     """The role's plan, which on the controller can take a file in place of the layout."""
-    if values.switch("nvidia_mig_enabled", wishes["nvidia_mig_enabled"]) is False:
-        return role.plan(state, dict(wishes))
-    path, config = values.text(wishes["nvidia_mig_parted_file"]), wishes["nvidia_mig_parted_config"]
-    given = wishes["nvidia_mig_layout"]
+    if values.switch("nvidia_mig_enabled", variables["nvidia_mig_enabled"]) is False:
+        return role.plan(state, dict(variables))
+    path, config = values.text(variables["nvidia_mig_parted_file"]), variables["nvidia_mig_parted_config"]
+    given = variables["nvidia_mig_layout"]
     if path and given:
         raise NodeError("nvidia_mig_layout and nvidia_mig_parted_file cannot go together. Set one of them.")
     if values.text(config) and not path:
         raise NodeError("nvidia_mig_parted_config names a config, but nvidia_mig_parted_file is not set.")
-    if path and not wishes["text"]:
+    if path and not variables["nvidia_mig_parted_file_text"]:
         raise NodeError(
             f"nvidia_mig_parted_file is {path}, which is empty or not on the controller. Give its whole path."
         )
-    return role.plan(state, {**wishes, "nvidia_mig_layout": converted(path, wishes["text"], config) if path else given})
+    layout = converted(path, variables["nvidia_mig_parted_file_text"], config) if path else given
+    return role.plan(state, {**variables, "nvidia_mig_layout": layout})

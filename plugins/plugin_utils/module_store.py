@@ -1,21 +1,25 @@
-"""The module cache's directory on the controller, and whose turn it is to build."""
+"""The module cache's directory on the controller: who can change it, and whose turn it is to build."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import grp
 import os
+import pwd
+import shlex
 import stat
 import time
 import uuid
 from pathlib import Path
 from typing import IO, Callable, Iterator
 
-from ..module_utils.errors import NodeError
-from ..module_utils.module_archive import Archive, DamagedError, Key, name_for
-from ..module_utils.plans import values
-from . import path_trust
+from ..module_utils.base import values
+from ..module_utils.base.errors import NodeError
+from ..module_utils.base.host import follow_links
+from ..module_utils.concerns.driver.module_archive import Archive, DamagedError, Key, name_for
 
+ACL = "system.posix_acl_access"
 VARIABLE = "nvidia_driver_module_cache"
 # After this many builders have left no entry, or this many seconds, a node that waits builds for itself.
 MAX_BUILDERS = 2
@@ -25,8 +29,67 @@ INTERVAL = 0.25
 ABANDONED = 24 * 3600
 
 
+def _is_trusted(uid: int) -> bool:
+    return uid in (0, os.geteuid())
+
+
+def _is_private_group(gid: int) -> bool:
+    """Whether all its members are trusted. Many systems let a user's own group write to new files."""
+    try:
+        group = grp.getgrgid(gid)
+        # A directory service may list no users, so an empty list of members alone proves nothing.
+        members = [pwd.getpwnam(name) for name in (group.gr_name, *group.gr_mem)]
+    except KeyError:
+        return False
+    members += [user for user in pwd.getpwall() if user.pw_gid == gid]
+    return all(_is_trusted(user.pw_uid) for user in members)
+
+
+def _has_acl(path: str) -> bool:
+    """Whether it has an ACL, with which the group's bits stand for every user and group that the ACL names."""
+    try:
+        return hasattr(os, "listxattr") and ACL in os.listxattr(path)
+    except OSError:
+        return False
+
+
+def _objection(path: str, is_parent: bool) -> str:
+    try:
+        found = os.lstat(path)
+    except FileNotFoundError:
+        return ""
+    quoted = shlex.quote(path)
+    if not _is_trusted(found.st_uid):
+        return f"{path} belongs to user {found.st_uid} (`chown -h {os.geteuid()} {quoted}` mends that)"
+    # In a sticky directory such as /tmp, others can add names, and cannot replace ours.
+    if stat.S_ISLNK(found.st_mode) or (is_parent and found.st_mode & stat.S_ISVTX):
+        return ""
+    if found.st_mode & stat.S_IWOTH:
+        return f"every user may write to {path} (`chmod go-w {quoted}` mends that)"
+    if found.st_mode & stat.S_IWGRP and (_has_acl(path) or not _is_private_group(found.st_gid)):
+        return f"a group or an ACL lets others write to {path} (`chmod g-w {quoted}` mends that)"
+    return ""
+
+
+def path_objection(path: Path) -> str:
+    """Who else can change the file, a directory above it or a link on the way. Empty if nobody can."""
+    passed = ["/"]
+
+    def link_target(step: str) -> str:
+        passed.append(step)
+        return os.readlink(step) if os.path.islink(step) else ""
+
+    end = follow_links(str(path), link_target)
+    if not end:
+        return f"{path} is a loop of links"
+    try:
+        return next(filter(None, (_objection(step, step != end) for step in passed)), "")
+    except OSError as error:
+        return f"{error.filename} cannot be examined ({error.strerror})"
+
+
 def directory_of(value: object) -> Path | None:
-    """None when the cache is off."""
+    """The cache's directory, checked. None when the cache is off."""
     typed = values.text(value)
     if not typed:
         return None
@@ -38,7 +101,7 @@ def directory_of(value: object) -> Path | None:
     there = next(each for each in (path, *path.parents) if os.path.exists(each))
     if not there.is_dir():
         raise NodeError(f"{VARIABLE} is {typed!r}, but {there} is not a directory on the controller.")
-    if objection := path_trust.objection(path):
+    if objection := path_objection(path):
         raise NodeError(
             f"Nodes load the code in {path} into their kernels, so only you and root may be able to change it, but "
             f"{objection}. Delete the entries that you cannot vouch for, or name another directory in {VARIABLE}."
@@ -47,7 +110,7 @@ def directory_of(value: object) -> Path | None:
 
 
 def _identity(path: Path) -> tuple[str, int, int] | None:
-    """None unless it is a file. An entry may be replaced or deleted at any time."""
+    """What tells this file from one that replaces it, which may happen at any time. None unless it is a file."""
     try:
         found = path.stat()
     except OSError:
@@ -65,7 +128,7 @@ def _end_turn(lock: IO[bytes]) -> None:
 
 
 def _turns(lock: IO[bytes]) -> int:
-    """How many builders have ended theirs."""
+    """How many builders have ended their turn."""
     return os.fstat(lock.fileno()).st_size
 
 
@@ -82,7 +145,7 @@ class Store:
 
     def __init__(self, directory: Path, warn: Callable[[str], None]) -> None:
         self._directory, self._warn = directory, warn
-        self._judged: dict[tuple[str, int, int], bool] = {}
+        self._verdicts: dict[tuple[str, int, int], bool] = {}
 
     def find(self, key: Key) -> Path | None:
         """A whole entry that nobody else can have written. Any other is named, and stays until a build replaces it."""
@@ -90,20 +153,20 @@ class Store:
         seen = _identity(path)
         if not seen:
             return None
-        if seen not in self._judged:
+        if seen not in self._verdicts:
             try:
-                if objection := path_trust.objection(path):
+                if objection := path_objection(path):
                     raise PermissionError(objection)
                 with path.open("rb") as file:
                     Archive(file, path.name).verify()
-                self._judged[seen] = True
+                self._verdicts[seen] = True
             except (DamagedError, OSError) as error:
                 self._warn(f"The cache's {path} is not used: {error}.")
-                self._judged[seen] = False
-        return path if self._judged[seen] else None
+                self._verdicts[seen] = False
+        return path if self._verdicts[seen] else None
 
     def listed(self) -> list[Key]:
-        """What the entries say of themselves."""
+        """The keys that the entries claim to have."""
         found = []
         for path in filter(os.path.isfile, sorted(self._directory.glob("nvidia-*.zip"))):
             with contextlib.suppress(DamagedError, OSError), path.open("rb") as file:
@@ -111,16 +174,16 @@ class Store:
         return found
 
     def _make_directory(self) -> None:
-        """Whatever the umask, nobody else may write to it. In /tmp, somebody else may have made it first."""
+        # Whatever the umask, nobody else may write to it. In /tmp, somebody else may have made it first.
         for each in (*reversed(self._directory.parents), self._directory):
             if not each.is_dir():
                 each.mkdir(0o755, exist_ok=True)
-        if objection := path_trust.objection(self._directory):
+        if objection := path_objection(self._directory):
             raise PermissionError(objection)
 
     def _has_come(self, key: Key) -> bool:
-        """Since we last looked. Its writer has checked it, and checking it under the lock would hold the others up."""
-        return _identity(self._directory / name_for(key)) not in (None, *self._judged)
+        """Whether an entry has appeared since `find`. Verifying it under the lock would hold the others up."""
+        return _identity(self._directory / name_for(key)) not in (None, *self._verdicts)
 
     def _await_turn(self, key: Key, lock: IO[bytes]) -> bool:
         """Whether this node is to build for the others. If so, it holds the lock."""
@@ -152,7 +215,7 @@ class Store:
             yield
 
     def add(self, key: Key, fetch: Callable[[str], None]) -> None:
-        """`fetch` writes the entry to a path. It appears whole or not at all, and the last of two writers wins."""
+        """Adds the entry that `fetch` writes to a path. It appears whole or not at all, and the last writer wins."""
         self._make_directory()
         for old in self._directory.glob(".nvidia-*.part"):
             with contextlib.suppress(OSError):

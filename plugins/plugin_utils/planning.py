@@ -1,37 +1,62 @@
-"""Makes a concern's plan on the controller, from a play's variables and what the node keeps of earlier runs."""
+"""Makes the concerns' plans on the controller, from a play's variables and what the node keeps of earlier runs."""
 
 from __future__ import annotations
 
 import contextlib
 import json
-from functools import lru_cache
-from typing import Any, Callable, Mapping
+import os
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Callable, Iterable, Mapping
 
-from ansible.module_utils.common.yaml import yaml_load
+from ansible.errors import AnsibleError
 
-from ..module_utils.catalog import kept
-from ..module_utils.errors import NodeError, crash
-from ..module_utils.plans import kept as kept_plans
-from . import facts
-from .concerns import PLANS, ROLE_OF
-from .rendering import ROLES
+from ..module_utils import concerns
+from ..module_utils.base import values
+from ..module_utils.base.concern import Concern
+from ..module_utils.base.errors import NodeError, crash
+from ..module_utils.base.plan import Plan
+from ..module_utils.concerns.seal import plan as seal
+from ..module_utils.node_state import State
+from ..module_utils.registry.concerns import CONCERNS, boot_chain
+from ..module_utils.system.role_variables import Context, RoleVariables, Values
+from ..module_utils.workflows.provision import facts, kept
+from . import mig_parted
+from .options import defaults, options, validate
 
-# What a concern reads of another role's variables.
-BORROWED = {"driver": kept.FABRIC, "fabric_packages": kept.FABRIC, "dcgm": kept.DRIVER}
-
-
-@lru_cache(None)
-def options(role: str) -> dict[str, Any]:
-    specs = yaml_load((ROLES / role / "meta/argument_specs.yml").read_bytes())
-    return dict(specs["argument_specs"]["main"]["options"])
-
-
-def defaults(role: str) -> dict[str, Any]:
-    return {name: option.get("default") for name, option in options(role).items()}
+BY_NAME = {each.name: each for each in CONCERNS}
 
 
-def _with_structures(role: str, variables: Mapping[str, Any]) -> dict[str, Any]:
-    """`-e name=value` gives text, and Ansible's validation lets JSON text through for a mapping or a list."""
+def _module(concern: Concern, name: str) -> Any:
+    """A file of the concern's folder, if it has one of this name."""
+    module = f"{concerns.__name__}.{concern.name}.{name}"
+    return import_module(module) if find_spec(module) else None
+
+
+def _seal_plan(state: State, variables: Values) -> seal.SealPlan:
+    plan = seal.plan(state, variables)
+    if os.path.expanduser(plan.output).startswith("~"):
+        raise NodeError(f"image_seal_output is {plan.output}, and the controller has no such user.")
+    return plan
+
+
+# At import, which Ansible does once, before it forks for each task and node.
+PLANS: dict[str, Callable[[State, Values], Plan]] = {
+    **{each.name: module.plan for each in CONCERNS if (module := _module(each, "plan"))},
+    # These two need what only the controller has: a YAML library, and its users.
+    "mig": mig_parted.plan,
+    "seal": _seal_plan,
+}
+VARIABLES: dict[str, RoleVariables] = {
+    each.role: getattr(_module(each, "variables") or _module(each, "plan"), "Variables", RoleVariables)()
+    for each in CONCERNS
+    if each.role
+}
+
+
+def _with_structures(role: str, variables: Values) -> Values:
+    """Parses JSON text for a mapping or a list, which `-e name=value` gives and Ansible's validation lets through."""
     typed = dict(variables)
     for name, option in options(role).items():
         value = typed.get(name)
@@ -39,54 +64,82 @@ def _with_structures(role: str, variables: Mapping[str, Any]) -> dict[str, Any]:
             with contextlib.suppress(ValueError, RecursionError):  # the plan then names the variable
                 value = typed[name] = json.loads(value)
         # Ansible also lets `a=b` through, which only modprobe's options give a meaning.
-        if option["type"] == "dict" and value and not isinstance(value, Mapping) and role != kept.MODULES:
+        if option["type"] == "dict" and value and not isinstance(value, Mapping) and role != "nvidia_modules":
             raise NodeError(f"{name} must be a mapping of names to values. With -e, give it as JSON.")
     return typed
 
 
 class Planner:
-    """For one node. `template` evaluates the play's variables."""
+    """Plans for one node.
 
-    def __init__(self, task_vars: Mapping[str, Any], template: Callable[[Any], Any]) -> None:
-        found = task_vars["ansible_facts"]["gpunode"]
-        self._task_vars, self._template = task_vars, template
-        # The doctor's facts lack `kept`. Only the seal, which keeps no variable, is planned from those.
-        self._state, self._kept = facts.restore(found), found.get("kept")
+    `earlier` has, by role, the variables that come from an earlier run. A second plan in one run is given those of
+    the first, since the run's own changes would be mistaken for an earlier run's.
+    """
 
-    def given(self, role: str, names: Any = None) -> dict[str, Any]:
-        """A kept variable has no entry in the role's defaults, so it is among these only if the user has set it."""
-        there = (name for name in names or options(role) if name in self._task_vars)
-        return dict(self._template({name: self._task_vars[name] for name in there}))
+    def __init__(
+        self,
+        found: Mapping[str, Any],
+        play: Mapping[str, Any],
+        read_file: Callable[[str], str],
+        earlier: Mapping[str, Values] | None = None,
+    ) -> None:
+        self._state, self._kept = facts.restore(found), found["kept"]
+        self._play, self._read_file = play, read_file
+        self.earlier = dict(earlier or {})
+        self.provided: dict[str, Values] = {}  # by concern, for those that require it
 
-    def _kept_variables(self, role: str, passed: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """All of the role's kept variables, and those among them that come from an earlier run."""
-        names = kept.variables(role)
-        if not names:
-            return {}, {}
-        given = {**kept_plans.from_old_switches(role, passed.get("legacy", {})), **self.given(role, names)}
-        usual = defaults(role)
-        others = {name: passed[name] for name in usual if name in passed and passed[name] != usual[name]}
-        earlier = kept_plans.earlier(role, self._state, self._kept, {**others, **given}, usual)
-        told = {**earlier, **given}
-        if passed.get("image"):
-            usual.update(kept_plans.for_image(told, self._template(self._task_vars.get("image_seal_keep"))))
-        return {**{name: usual[name] for name in names}, **told}, earlier
+    def _set_in_play(self, names: Iterable[str]) -> Values:
+        return {name: self._play[name] for name in names if name in self._play}
 
-    def plan(self, concern: str, passed: Mapping[str, Any]) -> dict[str, Any]:
-        """`passed` has the shared variables, and those of the role that are not kept."""
-        role, lender = ROLE_OF[concern], BORROWED.get(concern)
-        own, earlier = self._kept_variables(role, passed)
-        borrowed = self._kept_variables(lender, {})[0] if lender else {}
-        variables = _with_structures(role, {**passed, **borrowed, **own})
+    def _context(self, role: str, names: Iterable[str]) -> Context:
+        declared, usual = VARIABLES[role], defaults(role)
+        # A kept variable has no entry in the role's defaults, so it is in the play only if the user has set it.
+        given = {n: value for n, value in self._set_in_play(names).items() if n in declared.kept or value != usual[n]}
+        given = {**declared.under_old_names(self._play), **given}
+        return Context(self._state, self._kept["records"], self._kept["shown"], given, usual)
+
+    def _told(self, role: str, names: Iterable[str]) -> Values:
+        """What this run says of these variables of the role, over what earlier runs were told."""
+        context = self._context(role, names)
+        if role not in self.earlier:
+            self.earlier[role] = kept.earlier(role, VARIABLES[role], context)
+        return {**self.earlier[role], **context.given}
+
+    def _borrowed(self, role: str) -> Values:
+        names, usual = VARIABLES[role].kept, defaults(role)
+        return {**{name: usual[name] for name in names}, **self._told(role, names)}
+
+    def _variables(self, role: str, image: bool) -> Values:
+        declared, told = VARIABLES[role], self._told(role, options(role))
+        in_image = declared.image_defaults(told, self._play) if image else {}
+        variables = {**defaults(role), **in_image, **told, **declared.extras(self._play)}
+        for name in declared.files:
+            path = values.text(variables[name])
+            variables[f"{name}_text"] = self._read_file(path) if path else ""
+        return {name: value for name, value in variables.items() if name not in declared.for_tasks}
+
+    def validate(self, concern: Concern) -> None:
+        validate(concern.role, self._set_in_play(options(concern.role)))
+
+    def plan(self, concern: Concern, shared: Mapping[str, Any]) -> Plan:
+        role, declared, image = concern.role, VARIABLES[concern.role], bool(shared.get("image"))
+        variables = {**shared, "boot_chain": boot_chain()}
+        for name in concern.requires:
+            variables.update(self.provided.get(name, {}))
         try:
-            planned = PLANS[concern](self._state, variables)
+            for lender in declared.borrows:
+                variables.update(self._borrowed(BY_NAME[lender].role))
+            for lender in (*declared.extends, concern.name):
+                variables.update(self._variables(BY_NAME[lender].role, image))
+            variables = _with_structures(role, variables)
+            plan = PLANS[concern.name](self._state, variables)
         except NodeError as error:
-            raise NodeError(kept_plans.explained(str(error), earlier, defaults(role))) from error
+            raise NodeError(kept.explained(str(error), self.earlier.get(role, {}), defaults(role))) from error
+        except AnsibleError:  # a variable that cannot be evaluated, in Ansible's own words
+            raise
         except Exception as error:
             raise NodeError(f"The variables of the role {role} could not be planned: {crash(error)}") from error
-        if concern == "fabric_packages" or planned.get("skip"):
-            return planned
-        image = planned.get("shared", variables)["image"]
-        record = kept_plans.record(role, self._kept, variables, defaults(role), planned, image)
+        self.provided[concern.name] = plan.provides()
         # The record goes first: a run that is cut short is then finished by one with no variables.
-        return {**planned, "files": [*record, *planned.get("files", ())]} if role in kept.RECORDED else planned
+        record = kept.record(role, declared, self._context(role, options(role)), variables, plan)
+        return replace(plan, files=[*record, *plan.files])

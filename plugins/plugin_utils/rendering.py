@@ -1,17 +1,17 @@
-"""Turns a plan's entries into the files that a node gets."""
+"""Turns a plan's changes into the files that a node gets."""
 
 from __future__ import annotations
 
 import base64
-from pathlib import Path
-from typing import Any
+from typing import Any, Mapping
 
 import jinja2
 
-from ..module_utils.catalog import layout, own_files
+from ..module_utils.base import checksums, layout
+from ..module_utils.base.changes import Change, InstallCommand, LinkFile, RenderFile, WriteFile
 from . import command
+from .options import ROLES
 
-ROLES = Path(__file__).parents[2] / "roles"
 # Plain Jinja2, with the plan's values alone: they are never evaluated as templates themselves.
 JINJA = jinja2.Environment(
     loader=jinja2.FileSystemLoader(sorted(ROLES.glob("*/templates"))),
@@ -21,23 +21,30 @@ JINJA = jinja2.Environment(
 )
 
 
-def filled(entry: dict[str, Any]) -> dict[str, Any]:
-    if "template" in entry:
-        text = JINJA.get_template(entry["template"]).render(layout=layout, **entry["values"])
-        return {"path": entry["path"], "content": text}
-    if "command" in entry:
-        return {"path": entry["path"], "program": base64.b64encode(command.build()).decode()}
-    return entry
+def _content(change: WriteFile | RenderFile) -> str:
+    if isinstance(change, WriteFile):
+        return change.content
+    return JINJA.get_template(change.template).render(layout=layout, **change.values)
 
 
-def is_in_place(entry: dict[str, Any], marks: dict[str, str]) -> bool:
-    """By the marks of `probes/own_files.py`. In doubt it is not, and `node_files` looks for itself."""
-    found = marks.get(entry["path"])
-    if "command" in entry:
-        return found == own_files.COMMAND_MARK
-    if "link" in entry:
-        return found == own_files.link_mark(entry["link"])
-    content = filled(entry).get("content")
-    if content is None:
-        return found is None and own_files.is_listed(entry["path"])
-    return found == own_files.file_mark(content.encode())
+def for_module(change: Change) -> dict[str, Any]:
+    """An entry of the module `node_files`."""
+    if isinstance(change, (WriteFile, RenderFile)):
+        return {"path": change.path, "content": _content(change)}
+    if isinstance(change, InstallCommand):
+        return {"path": change.path, "program": base64.b64encode(command.build()).decode()}
+    if isinstance(change, LinkFile):
+        return {"path": change.path, "link": change.target}
+    return {"path": change.path}
+
+
+def is_in_place(change: Change, on_node: Mapping[str, str]) -> bool:
+    """Whether the node's checksums show the change as made. In doubt they do not, and `node_files` looks itself."""
+    found = on_node.get(change.path)
+    if isinstance(change, (WriteFile, RenderFile)):
+        return found == checksums.of_file(_content(change).encode())
+    if isinstance(change, InstallCommand):
+        return found == checksums.OF_COMMAND
+    if isinstance(change, LinkFile):
+        return found == checksums.of_link(change.target)
+    return found is None and checksums.is_listed(change.path)

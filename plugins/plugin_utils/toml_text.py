@@ -1,16 +1,13 @@
 """Engines' TOML files, read and written with a library, and changed in place so that comments and layout stay."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any, Iterator
 
-from ..module_utils import toml_edit
-from ..module_utils.daemon_json import MAX_NESTING, too_deep
-from ..module_utils.errors import NodeError
-from ..module_utils.plans.engines import tables
-from ..module_utils.plans.engines.request import Config, Format, left_alone
-from ..module_utils.toml_edit import Key
+from ..module_utils.base import toml_edit
+from ..module_utils.base.errors import NodeError
+from ..module_utils.concerns.toolkit.engines import tables
+from ..module_utils.concerns.toolkit.engines.daemon_json import MAX_NESTING, too_deep, unreadable
+from ..module_utils.concerns.toolkit.engines.request import Config, Format, left_alone
 
 try:
     import tomlkit
@@ -48,7 +45,7 @@ def parse(path: str, data: bytes) -> Config:
         cause = f"it is nested more than {MAX_NESTING} levels deep"
     except (TOMLKitError, ValueError) as error:
         cause = str(error).rstrip(".").replace("Cannot overwrite a value", "a key stands twice")
-    raise NodeError(f"{path} cannot be read: {cause}. It was left as it is. Correct it and run again.")
+    raise unreadable(path, cause)
 
 
 def _inline(value: Any) -> str:
@@ -59,7 +56,7 @@ def _inline(value: Any) -> str:
     return str(tomlkit.item(value).as_string())
 
 
-def _sections(key: Key, table: Config) -> Iterator[str]:
+def _sections(key: toml_edit.Key, table: Config) -> Iterator[str]:
     lines = [
         f"{toml_edit.dotted((name,))} = {_inline(each)}\n" for name, each in table.items() if not isinstance(each, dict)
     ]
@@ -70,15 +67,15 @@ def _sections(key: Key, table: Config) -> Iterator[str]:
             yield from _sections((*key, name), each)
 
 
-def _with(text: str, key: Key, value: Any) -> str:
-    """A new table goes to the end, unless it belongs in an inline one."""
+def _with(text: str, key: toml_edit.Key, value: Any) -> str:
+    """The text with that value. A new table goes to the end, unless it belongs in an inline one."""
     inline = any(not each.is_header and each.key == key[: len(each.key)] for each in toml_edit.entries(text))
     if inline or not isinstance(value, dict):
         return toml_edit.put(text, key, _inline(value))
     return toml_edit.appended(text, "\n".join(_sections(key, value)))
 
 
-def _edited(text: str, key: Key, old: Config, new: Config) -> str:
+def _edited(text: str, key: toml_edit.Key, old: Config, new: Config) -> str:
     for name, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(name), dict):
             text = _edited(text, (*key, name), old[name], value)
@@ -93,7 +90,7 @@ def _edited(text: str, key: Key, old: Config, new: Config) -> str:
 
 
 def rewrite(path: str, data: bytes, config: Config) -> bytes:
-    """The result is read back, so a layout that the edit gets wrong is refused."""
+    """The file with these settings. It is read back, so a layout that the edit gets wrong is refused."""
     result = _edited(data.decode("utf-8-sig"), (), parse(path, data), config).encode()
     if len(result) > MAX_SIZE:
         raise left_alone(path, f"with the new settings it would be larger than {MAX_SIZE // 1024} KiB.")

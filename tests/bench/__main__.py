@@ -27,7 +27,8 @@ def main():
     for name in names:
         print(f"\n== {name}: {benchmarks[name].__doc__.splitlines()[0]}")
         try:
-            missed += [name] * (not benchmarks[name].main())
+            if not benchmarks[name].main():
+                missed.append(name)
             nodes.remove()
         except LabError as error:
             return f"{name}: {error}"

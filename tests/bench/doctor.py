@@ -1,4 +1,4 @@
-"""Whether the doctor's time grows linearly with the kernel log and the units.
+"""The growth of the doctor's time with the kernel log and the units.
 
 The node is a file tree whose programs answer at once, so all the CPU time is ours.
 """
@@ -10,9 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from plugins.module_utils import summary
-from plugins.module_utils.checks import doctor
-from plugins.module_utils.probes import examination
+from plugins.module_utils.workflows.doctor import diagnose, summary
+from plugins.module_utils.workflows.doctor.probe import full_probe
 from plugins.plugin_utils import command
 from tests.bench.measure import verdict
 from tests.unit import live_node
@@ -39,8 +38,8 @@ def node_at(root, scale):
 def examine(node):
     node.calls.clear()
     start = time.process_time()
-    state = examination.examine(node)
-    summary.describe(state, doctor.diagnose(state), summary.reboot_reasons(state, False))
+    state = full_probe.read_state(node)
+    summary.describe(state, diagnose.diagnose(state), summary.reboot_reasons(state, False))
     assert not state.gaps, state.gaps
     return time.process_time() - start
 

@@ -16,7 +16,6 @@ from tests.lab.shell import LabError, run
 
 HERE = Path(__file__).parent
 IMAGE = os.environ.get("GPUNODE_LAB_IMAGE") or "debian"
-DRIVER_TASK = "Change the driver's packages"
 APT_FILES = "/etc/apt/sources.list.d /etc/apt/preferences.d /etc/apt/keyrings /usr/share/keyrings"
 SHOWN_FROM = 0.5
 # Fills the cache without a fourth build: `make` hands DKMS the modules that it built a moment ago.
@@ -46,7 +45,9 @@ class Profile:
     @property
     def around_the_change(self):
         """What the driver's task spends outside the one apt-get that installs the driver."""
-        task = sum(wall for name, wall in self.tasks if name.startswith(DRIVER_TASK))
+        task = sum(wall for name, wall in self.tasks if name.startswith(drivers.CHANGE_TASK))
+        if not task:
+            raise LabError(f"No task is named {drivers.CHANGE_TASK!r}, so its time is unknown.")
         return task - max(wall for step, wall, _ in self.calls if step == "apt-get install")
 
 

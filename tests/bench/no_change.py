@@ -40,4 +40,6 @@ def main():
     nodes.start(NODE, profile="8xh100", shapes=["fabric"])
     provision([NODE])
     executions = len(re.findall(r"SSH: EXEC .*BECOME-SUCCESS", provision_again([NODE], "-vvv").output))
+    if not executions:
+        raise LabError("No remote execution was recognised in Ansible's output.")
     return all([verdict("remote executions", executions, at_most=13, unit=""), compare(True), compare(False)])

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from plugins.module_utils.catalog.versions import is_before
-from plugins.module_utils.host import Host
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.base.text import is_before
 from tests.contracts import driver_root
 from tests.unit.builders import CHECKOUT
 

@@ -5,20 +5,19 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from plugins.module_utils.actions import cdi
-from plugins.module_utils.catalog import toolkit
-from plugins.module_utils.checks import cdi as checks
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.host import Host
-from plugins.module_utils.plans.toolkit import cdi as plan
-from plugins.module_utils.probes import cdi as probe
-from plugins.module_utils.probes import hardware
-from plugins.module_utils.state.services import Cdi, Engine
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.concerns.toolkit import catalog
+from plugins.module_utils.concerns.toolkit.cdi import apply as cdi
+from plugins.module_utils.concerns.toolkit.cdi import plan, probe
+from plugins.module_utils.concerns.toolkit.checks import cdi as checks
+from plugins.module_utils.concerns.toolkit.state import Cdi, Engine
+from plugins.module_utils.system.gpus.probe import hardware
 from tests.contracts import driver_root
 from tests.contracts.driver_root import uuid
 from tests.unit.builders import HEALTHY, Tree, changed
 
-SPEC, STORED = toolkit.SPEC, "/etc/cdi/site.yaml"
+SPEC, STORED = catalog.SPEC, "/etc/cdi/site.yaml"
 EXTRA = "/var/run/cdi/nvidia.noncoherent.yaml"
 ALL_NAMES = {"0", "1", uuid(0), uuid(1), "all"}
 SITE = """# With the InfiniBand settings.
@@ -49,7 +48,7 @@ class Node(Tree):
         words = (each.replace("output=", f"output={self.root}").replace("dir=", f"dir={self.root}") for each in argv)
         return self.ctk(*list(words)[1:], env={"NVIDIA_CTK_CDI_HOOK_PATH": "/usr/bin/nvidia-cdi-hook", **(env or {})})
 
-    def look(self):
+    def gather_facts(self):
         driver = {"root": str(self.driver), "programs": {"nvidia-smi": f"{self.driver}/usr/bin/nvidia-smi"}}
         state = changed(HEALTHY, toolkit={"ctk": "ctk", "version": self.ctk.version}, driver=driver)
         state = replace(state, engine_details=self.engines)
@@ -62,16 +61,16 @@ class Node(Tree):
         listed = self.ctk("cdi", "list", f"--spec-dir={self.root}{directory}").out.split()
         return {each.partition("=")[2] for each in listed if each.startswith("nvidia.com/gpu=")}
 
-    def verdict(self):
+    def status_and_due(self):
         """The doctor's, and whether the next run would make the spec."""
-        state = hardware.with_smi(self, self.look())
+        state = hardware.with_smi(self, self.gather_facts())
         return checks.spec(state).status, plan.is_due(state)
 
 
 @pytest.fixture
 def node(tmp_path, ctk, driver, monkeypatch):
     made = Node(tmp_path / "node", ctk, driver)
-    monkeypatch.setattr(cdi, "look", lambda *_: made.look())
+    monkeypatch.setattr(cdi, "gather_facts", lambda *_: made.gather_facts())
     monkeypatch.setattr(cdi, "obstacle", lambda _: "")
     return made
 
@@ -87,8 +86,8 @@ def parsed_paths(text):
 
 def test_the_spec_is_made_once_and_our_readers_agree_with_a_parser(node):
     assert (node.settle(), node.settle()) == ([f"write {SPEC}"], [])
-    assert node.resolved(toolkit.BOOT_SPECS) == set(node.look().cdi.specs[0].names) == ALL_NAMES
-    assert node.verdict() == ("pass", False)
+    assert node.resolved(catalog.BOOT_SPECS) == set(node.gather_facts().cdi.specs[0].names) == ALL_NAMES
+    assert node.status_and_due() == ("pass", False)
     assert probe.recorded_paths(node.read(SPEC)) == parsed_paths(node.read(SPEC))
 
 
@@ -102,12 +101,12 @@ def test_an_old_podman_gets_a_version_that_it_reads(node):
 def test_with_mig_on_and_no_instance_there_is_no_spec_and_no_failure(node, monkeypatch):
     node.settle()
     monkeypatch.setenv("LAB_GPUS", "mm")
-    assert node.verdict()[1]
+    assert node.status_and_due()[1]
     assert node.settle(check_mode=True) == node.settle() == [f"remove {SPEC}"]
     assert node.settle(check_mode=True) == node.settle() == []
-    assert node.verdict() == ("skip", False)
+    assert node.status_and_due() == ("skip", False)
     monkeypatch.setenv("LAB_GPUS", "mw")
-    assert node.verdict() == ("fail", True)
+    assert node.status_and_due() == ("fail", True)
     assert node.settle() == [f"write {SPEC}"]
 
 
@@ -116,30 +115,30 @@ def test_any_other_failure_is_one_and_leaves_the_spec(node, monkeypatch):
     monkeypatch.setenv("LAB_GPUS", "")
     with pytest.raises(NodeError, match="Driver Not Loaded"):
         node.settle()
-    assert node.resolved(toolkit.BOOT_SPECS) == ALL_NAMES
+    assert node.resolved(catalog.BOOT_SPECS) == ALL_NAMES
 
 
 def test_every_spec_that_the_settings_ask_for_is_kept_while_they_do(node):
-    node.put(toolkit.REFRESH_SETTINGS, f"{plan.FLAGS_VARIABLE}=enable-coherent-annotations\n")
+    node.put(catalog.REFRESH_SETTINGS, f"{plan.FLAGS_VARIABLE}=enable-coherent-annotations\n")
     assert node.settle() == [f"write {EXTRA}", f"write {SPEC}"]
     assert yaml.safe_load(node.read(EXTRA))["kind"] == "nvidia.com/gpu.noncoherent"
     assert node.settle() == []
-    node.put(toolkit.REFRESH_SETTINGS, "")
+    node.put(catalog.REFRESH_SETTINGS, "")
     assert node.settle() == [f"remove {EXTRA}"]
 
 
 def test_ours_leaves_a_name_to_a_hand_made_spec_for_as_long_as_that_is_there(node):
     node.settle()
     node.put(STORED, SITE)
-    assert node.verdict() == ("warn", True)
+    assert node.status_and_due() == ("warn", True)
     assert (node.settle(), node.settle()) == ([f"write {SPEC}"], [])
-    assert node.resolved(toolkit.BOOT_SPECS) == set(node.look().cdi.specs[1].names) == ALL_NAMES - {"all"}
+    assert node.resolved(catalog.BOOT_SPECS) == set(node.gather_facts().cdi.specs[1].names) == ALL_NAMES - {"all"}
     assert probe.recorded_paths(node.read(SPEC)) == parsed_paths(node.read(SPEC))
-    assert node.verdict() == ("pass", False)
+    assert node.status_and_due() == ("pass", False)
     node.remove(STORED)
-    assert node.verdict() == ("warn", True)
+    assert node.status_and_due() == ("warn", True)
     node.settle()
-    assert node.resolved(toolkit.BOOT_SPECS) == ALL_NAMES
+    assert node.resolved(catalog.BOOT_SPECS) == ALL_NAMES
 
 
 @pytest.mark.parametrize(
@@ -155,17 +154,17 @@ def test_ours_leaves_a_name_to_a_hand_made_spec_for_as_long_as_that_is_there(nod
 def test_a_hand_made_spec_that_no_container_could_use_takes_no_name(node, fault):
     node.put(STORED, SITE + fault.replace("DRIVER", str(node.driver)))
     node.settle()
-    assert node.resolved(toolkit.BOOT_SPECS) == ALL_NAMES
-    assert not node.verdict()[1]
+    assert node.resolved(catalog.BOOT_SPECS) == ALL_NAMES
+    assert not node.status_and_due()[1]
 
 
 def test_an_edited_copy_of_the_whole_spec_stands_alone_until_the_driver_changes(node):
     node.settle()
     node.put(STORED, "# Edited.\n" + node.read(SPEC).partition("\n")[2])
     assert node.settle() == [f"remove {SPEC}"]
-    assert node.verdict() == ("pass", False)
+    assert node.status_and_due() == ("pass", False)
     node.put(STORED, node.read(STORED).replace(driver_root.VERSION, "570.1"))
-    assert node.verdict()[1]
+    assert node.status_and_due()[1]
     assert node.settle() == [f"write {SPEC}"]
 
 
@@ -174,6 +173,6 @@ def test_a_spec_with_only_the_device_all_is_hand_made_without_a_comment(node):
         STORED, "cdiVersion: 0.5.0\nkind: nvidia.com/gpu\ndevices: [{name: all, containerEdits: {env: [SITE=all]}}]"
     )
     assert node.settle() == [f"write {SPEC}"]
-    assert node.resolved(toolkit.STATIC_SPECS) == {"all"}
-    assert node.resolved(toolkit.BOOT_SPECS) == ALL_NAMES - {"all"}
-    assert node.verdict() == ("pass", False)
+    assert node.resolved(catalog.STATIC_SPECS) == {"all"}
+    assert node.resolved(catalog.BOOT_SPECS) == ALL_NAMES - {"all"}
+    assert node.status_and_due() == ("pass", False)

@@ -1,4 +1,4 @@
-"""Options are set in the toolkit's config.toml, and all else in it stays. nvidia-ctk is the judge."""
+"""Options are set in the toolkit's config.toml, and all else in it stays. nvidia-ctk checks the result."""
 
 import json
 import re
@@ -8,13 +8,14 @@ from dataclasses import replace
 import pytest
 import tomllib
 
-from plugins.module_utils.actions.toolkit_config import set_options
-from plugins.module_utils.catalog.toolkit import CONFIG, ROOT_OPTION, RUNTIMES_OPTION
-from plugins.module_utils.checks.setup.toolkit_option import set_option
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.plans.toolkit.options import flattened
-from plugins.module_utils.probes.toolkit_config import line_numbers
-from plugins.module_utils.state.setup import Setup, ToolkitConfig
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.concerns.toolkit.apply import set_options
+from plugins.module_utils.concerns.toolkit.catalog import CONFIG, ROOT_OPTION, RUNTIMES_OPTION
+from plugins.module_utils.concerns.toolkit.checks.consumers import set_option
+from plugins.module_utils.concerns.toolkit.config import flattened
+from plugins.module_utils.concerns.toolkit.probe import line_numbers
+from plugins.module_utils.concerns.toolkit.state import ToolkitConfig
+from plugins.module_utils.node_state import Setup
 from tests.unit.builders import HEALTHY, Tree
 
 LEVEL = "nvidia-container-runtime.log-level"

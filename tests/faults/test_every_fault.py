@@ -29,7 +29,10 @@ def test_modules_killed_at_each_step_and_started_again(subject):
 @pytest.mark.parametrize("first", range(STRIDE))
 @every_subject
 def test_runs_killed_at_each_step(subject, first):
-    kill_at_each(subject, faults.undisturbed(subject).steps[first::STRIDE])
+    steps = faults.undisturbed(subject).steps[first::STRIDE]
+    if not steps:
+        pytest.skip("the subject has fewer steps")
+    kill_at_each(subject, steps)
 
 
 @every_subject

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from plugins.module_utils.cli import main as cli
-from plugins.module_utils.probes.cluster import survey
+from plugins.module_utils.tools.operator.probe import cluster as cluster_probe
 from plugins.plugin_utils import command
 from tests.lab.cluster import cases, plane
 from tests.lab.cluster.verify import assert_diagnosed, faults, leaders
@@ -43,7 +43,7 @@ def chosen(names):
 def world(monkeypatch):
     """The API server stamps new objects itself, so the doctor looks at them an hour later."""
     later = time.time() + HOUR
-    monkeypatch.setattr(survey, "time", SimpleNamespace(time=lambda: later))
+    monkeypatch.setattr(cluster_probe, "time", SimpleNamespace(time=lambda: later))
     return World(later)
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils.catalog.layout import RELOAD_DUE
-from plugins.module_utils.host import Host
-from plugins.module_utils.plans.engines import tables
-from plugins.module_utils.probes import engines as probes
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.base.layout import RELOAD_DUE
+from plugins.module_utils.concerns.toolkit.engines import tables
+from plugins.module_utils.concerns.toolkit.engines.probe import engines as probes
 from tests.lab import controller, engines, verify
 from tests.lab.shell import run
-from tests.unit.engines.files import CRI_2, CRI_3, MAIN, RUNC_V2, RUNTIME, configured, engine
-from tests.unit.engines.test_containerd import SITE, TABLE
+from tests.unit.toolkit.files import CRI_2, CRI_3, MAIN, RUNC_V2, RUNTIME, configured, engine
+from tests.unit.toolkit.test_containerd import SITE, TABLE
 
 RECORD = "/var/lib/gpunode/engines/containerd.json"
 CNI = f'version = 2\n{TABLE}.cni]\nconf_dir = "/srv/cni"\n'

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from plugins.module_utils.checks.health.cuda import computes
-from plugins.module_utils.host import Host
-from plugins.module_utils.probes.health import cuda
-from plugins.module_utils.state.health import Health
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.concerns.health.checks.cuda import computes
+from plugins.module_utils.concerns.health.probe.cuda import probe
+from plugins.module_utils.concerns.health.state import Health
 from tests.lab import debian, gpu
 from tests.unit.builders import VERSION, Tree, changed
 from tests.unit.health.machine import FIRST, SECOND, node, said
@@ -32,7 +32,7 @@ def machine(tmp_path, monkeypatch):
 
 def check(libraries, second=(), timeout=30):
     state = node(second, driver={"root": "/opt/driver", "library_directory": str(libraries)})
-    return computes(changed(state, health=Health(cuda=cuda.probe(Host(), state, timeout, kernel=True))))
+    return computes(changed(state, health=Health(cuda=probe(Host(), state, timeout, kernel=True))))
 
 
 def opened(machine):

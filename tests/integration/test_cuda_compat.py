@@ -10,9 +10,8 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from plugins.module_utils import image_root
-from plugins.module_utils.host import Host
-from plugins.module_utils.image_root import LABEL
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.tools.cuda_compat.probe import LABEL, find_image, opened
 from plugins.plugin_utils import command
 from tests.lab import controller, images, layouts, nodes, standins, verify
 from tests.lab.layouts import COMPAT, HOST, SYSTEM, Layout, compiled
@@ -86,9 +85,9 @@ def test_layers_and_an_export_show_the_same_files(tmp_path):
     (tmp_path / "Dockerfile").write_text(LAYERED)
     built = run("docker", "build", "--quiet", "--network=none", "--force-rm", tmp_path).split()[-1]
     try:
-        found = image_root.find(Host(), built)
+        found = find_image(Host(), built)
         for image in (found, replace(found, layers=())):
-            with image_root.opened(Host(), image) as root:
+            with opened(Host(), image) as root:
                 assert root.names("/t", "*") == ["changed", "hard", "kept", "link", "new", "out"]
                 assert root.glob("/t/*/*") == ["/t/kept/new", "/t/kept/old", "/t/link/new", "/t/link/old", "/t/new/new"]
                 assert [root.read(f"/t/{name}") for name in ("changed", "hard", "out")] == [b"two\n", b"two\n", b""]

@@ -5,9 +5,9 @@ import shlex
 
 import pytest
 
-from plugins.module_utils import cuda_compat
-from plugins.module_utils.checks.compat import findings, remedy
-from plugins.module_utils.host import Host
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.concerns.cuda import findings, remedy
+from plugins.module_utils.tools.cuda_compat.probe import Question, gather_facts, variables
 from tests.lab import images, layouts
 from tests.lab.layouts import COMPAT, FOREIGN, HOST, SONAME, STUB_TEXT, SYSTEM, Layout, compiled
 from tests.lab.shell import run
@@ -84,8 +84,8 @@ CASES = [(name, via) for name in LAYOUTS for via in ("gpus", "cdi")]
 
 
 def look(layout, via, env):
-    question = cuda_compat.Question(rootfs=str(layout.top), env=env, driver_version=HOST, via=via)
-    return cuda_compat.look(Host(), question)
+    question = Question(rootfs=str(layout.top), env=env, driver_version=HOST, via=via)
+    return gather_facts(Host(), question)
 
 
 def identity(subject, target):
@@ -101,7 +101,7 @@ def as_the_toolkit(layout, via):
     debian = layout.at("/etc/debian_version").exists()
     directory = SYSTEM if debian else "/usr/lib64"
     layout.libcuda(directory, HOST, linked=False)
-    newer = ["/usr/local/cuda-13.0/compat"] * layout.at("/usr/local/cuda-13.0").exists()
+    newer = ["/usr/local/cuda-13.0/compat"] if layout.at("/usr/local/cuda-13.0").exists() else []
     if via == "gpus":
         return [*newer, directory]
     layout.conf("00-compat-1.conf", *newer).conf("zz-nvcr-1.conf", directory)
@@ -115,7 +115,7 @@ class Case:
         self.predicted = identity(subject, target)
         self.failed = any(each.status == "fail" for each in findings.diagnose(subject, target))
         docker = re.search(r"Docker: docker run (.*) \.\.\.", remedy.fix(subject, target))
-        self.fix = cuda_compat.variables(shlex.split(docker.group(1))[1::2]) if self.failed and docker else {}
+        self.fix = variables(shlex.split(docker.group(1))[1::2]) if self.failed and docker else {}
         self.arguments = as_the_toolkit(layout.with_program(), via)
 
     def script(self):

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from plugins.module_utils.actions.engines import validation
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.host import Host
-from plugins.module_utils.state.services import Engine
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.concerns.toolkit.engines import apply
+from plugins.module_utils.concerns.toolkit.state import Engine
 
 DOCKERD = shutil.which("dockerd")
 pytestmark = [pytest.mark.quick, pytest.mark.skipif(not DOCKERD, reason="there is no dockerd on this machine")]
@@ -18,10 +18,10 @@ pytestmark = [pytest.mark.quick, pytest.mark.skipif(not DOCKERD, reason="there i
 def check(tmp_path, monkeypatch):
     places = [f"--{each}={tmp_path}/{each}" for each in ("data-root", "exec-root", "pidfile")]
     argv = (DOCKERD, "--bridge=none", "--iptables=false", "--ip-forward=false", "-H", f"unix://{tmp_path}/s", *places)
-    monkeypatch.setattr(validation, "SCRATCH", str(tmp_path))
-    monkeypatch.setattr(validation.engines, "command_line", lambda *_: argv)
+    monkeypatch.setattr(apply, "SCRATCH", str(tmp_path))
+    monkeypatch.setattr(apply.engines, "command_line", lambda *_: argv)
     docker = Engine("docker", DOCKERD, unit="docker.service", config_file="/etc/docker/daemon.json")
-    yield lambda settings: validation.validate(Host(), docker, [json.dumps(settings).encode()], present=True)
+    yield lambda settings: apply.validate(Host(), docker, [json.dumps(settings).encode()], present=True)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from plugins.module_utils.actions.drain.kubernetes import KubernetesNode
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.host import Host
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.workflows.drain.apply import KubernetesNode
 from tests.lab.cluster.world import DEPLOY, NAMESPACE, World
-from tests.lab.rollouts import Rehearsal, acts
+from tests.lab.rollouts import StubbedRollout, acts
 from tests.lab.shell import run
 
 NODE = "gpu-1"
@@ -90,7 +90,7 @@ def test_pods_and_operands_go_and_the_node_comes_back_as_it_was(cluster, kubectl
         add_pod(world, name, "DaemonSet", NAMESPACE, nodeSelector={DEPLOY + name: "true"})
     cluster.load(world)
     node = connect()
-    node.rehearse()
+    node.dry_run()
     assert state(cluster) == (set(), None, LABELS) and len(pods(cluster)) == 6
     node.mark("why")
     with daemonset_controller(cluster) as ended:
@@ -123,7 +123,7 @@ def test_what_cannot_be_drained_is_named_and_left_running(cluster, kubectl, worl
     add_pod(world, "bare")
     cluster.load(world)
     with pytest.raises(NodeError, match=r"would not drain it.*team/bare.*kubectl_drain_options"):
-        connect().rehearse()
+        connect().dry_run()
     with pytest.raises(NodeError, match="cannot get resource"):
         connect("stranger")
     with pytest.raises(NodeError, match="no node named nowhere"):
@@ -133,7 +133,7 @@ def test_what_cannot_be_drained_is_named_and_left_running(cluster, kubectl, worl
     counted = '{"status": {"observedGeneration": 1, "expectedPods": 1, "currentHealthy": 1, "desiredHealthy": 1}}'
     kubectl("patch", "pdb/bare", "--namespace=team", "--subresource=status", "--type=merge", f"--patch={counted}")
     node = connect(options=["--force"])
-    node.rehearse()
+    node.dry_run()
     node.mark("why")
     with pytest.raises(NodeError, match=r"drain_timeout at 5 s\. team/bare: .*disruption budget"):
         node.empty(5)
@@ -146,15 +146,15 @@ def test_a_node_stays_tainted_until_a_run_has_verified_it(cluster, kubectl, worl
     cluster.load(world)
     kubectl("cordon", "held")
     monkeypatch.delenv("KUBECONFIG")
-    rehearsal = Rehearsal(tmp_path)
+    rollout = StubbedRollout(tmp_path)
     given = {"drain": "kubernetes", "kube_context": "admin", "node_name": "{{ inventory_hostname }}", "batch_size": 2}
     given["drain_environment"] = {"KUBECONFIG": str(cluster.kubeconfig)}
-    done = rehearsal.run({"held": {}, "broken": {"fails": ["swap", "roll_back"]}, NODE: {}}, canary=0, **given)
+    done = rollout.run({"held": {}, "broken": {"fails": ["swap", "roll_back"]}, NODE: {}}, canary=0, **given)
     assert done.rc == 2 and "still out of service: cordoned" in done.text, done.output
     assert state(cluster, "held") == ({CORDON}, None, LABELS)
     assert state(cluster, "broken") == ({OURS}, "rollback failed: roll_back went wrong.", LABELS)
     assert state(cluster) == (set(), None, LABELS)
 
-    done = rehearsal.run({"broken": {"needed": False}}, **given)
+    done = rollout.run({"broken": {"needed": False}}, **given)
     assert done.rc == 0 and acts(done) == {"broken": "doctor"}, done.output
     assert state(cluster, "broken") == (set(), None, LABELS)

@@ -5,15 +5,15 @@ import shutil
 
 import pytest
 
-from plugins.module_utils.actions.drain.slurm import SlurmNode
-from plugins.module_utils.actions.perform import wait_until
-from plugins.module_utils.checks.finding import FAIL, PASS, Finding
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.host import Host
-from plugins.module_utils.plans.slurm import decide
-from plugins.module_utils.plans.slurm_node import standing
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.base.finding import FAIL, PASS, Finding
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.system.steps.apply.perform import wait_until
+from plugins.module_utils.workflows.drain.apply import SlurmNode
+from plugins.module_utils.workflows.drain.slurm_health import decide
+from plugins.module_utils.workflows.drain.slurm_node import parse_status
 from tests.lab import nodes, slurm
-from tests.lab.rollouts import Rehearsal, acts
+from tests.lab.rollouts import StubbedRollout, acts
 
 HEALTH = "gpunode: devices.missing: A device is missing. (boot aaaa)"
 
@@ -37,7 +37,7 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
 
     def health_check(status, boot="aaaa"):
         findings = [Finding("devices.missing", status, "A device is missing.")]
-        update = decide(standing(head.check_output("scontrol show node gpu1")), findings, boot=boot).update
+        update = decide(parse_status(head.check_output("scontrol show node gpu1")), findings, boot=boot).update
         if update:
             head.check_output(shlex.join(["scontrol", "update", "NodeName=gpu1", *update]))
 
@@ -48,7 +48,7 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
 
     start_a_job()
     given = {"drain": "slurm", "drain_host": "localhost", "node_name": "n", "drain_timeout": "1"}
-    done = Rehearsal(tmp_path).run({"a": {}}, **given)
+    done = StubbedRollout(tmp_path).run({"a": {}}, **given)
     assert done.rc == 2 and "failed a Slurm's jobs did not end within 1 s" in done.text, done.output
     assert (acts(done), shown()) == ({"a": "prepare"}, "allocated none")
 
@@ -124,6 +124,6 @@ def test_jobs_are_awaited_and_only_our_own_drain_is_lifted(boot, tmp_path, monke
     saving = "SuspendProgram=/bin/true ResumeProgram=/bin/true SuspendTime=86400"
     head.check_output(f"printf '%s\\n' {saving} >>/etc/slurm/slurm.conf; systemctl restart slurmctld")
     with pytest.raises(NodeError, match="power saving"):
-        node.rehearse()
+        node.dry_run()
     head.check_output("scontrol update SuspendExcStates=DRAIN")
-    node.rehearse()
+    node.dry_run()

@@ -33,7 +33,7 @@ def test_a_first_install_waits_its_turn_and_a_failed_change_goes_back(boot):
     assert "make.log says:" in failed.text and "error:" in failed.text
     assert "Driver 580.105.08 is back in place" in failed.text
     drivers.is_whole(node, "580.105.08")
-    assert "Change the driver's packages" not in drivers.change("n").text
+    assert drivers.CHANGE_TASK in failed.text and drivers.CHANGE_TASK not in drivers.change("n").text
 
     # Its list file names the same repository, with a key of its own.
     node.run_expect([0], f"dpkg -i {CUDA}/cuda-keyring_1.1-1_all.deb && apt-get update")
@@ -66,24 +66,21 @@ def test_sources_take_over_from_one_another(boot):
     assert not node.file("/usr/bin/nvidia-uninstall").exists
     drivers.change("n", source="distro", precompiled=False, branch="production")
     drivers.is_whole(node, "595.71.05")
-    assert all(
-        "-server" in name or "-595" in name
-        for name in node.check_output("apt-mark showhold").split()
-        if name not in drivers.APART
-    )
+    held = set(node.check_output("apt-mark showhold").split()).difference(drivers.APART)
+    assert held and all("-server" in name or "-595" in name for name in held), held
 
 
 def test_an_installer_that_tries_its_module_gets_libcs_headers_and_nouveaus_gpus(boot):
     node = boot("n", "nouveau", image="ubuntu2404")
     assert not node.file("/usr/include/stdio.h").exists
     runfile = "/srv/runfiles/NVIDIA-Linux-x86_64-535.216.01.run"
-    wishes = {"runfile_url": runfile, "runfile_checksum": node.check_output(f"sha256sum {runfile}").split()[0]}
+    settings = {"runfile_url": runfile, "runfile_checksum": node.check_output(f"sha256sum {runfile}").split()[0]}
     node.run_expect([0], "echo 1 >/sys/module/nouveau/refcnt")
-    drivers.is_refused("n", node, "Run the role gpunode.core.nvidia_modules", **wishes)
+    drivers.is_refused("n", node, "Run the role gpunode.core.nvidia_modules", **settings)
     assert controller.role(["n"], "nvidia_modules").rc == 0
     assert "blacklist nouveau" in node.check_output("modprobe -c")
     node.run_expect([0], "echo 0 >/sys/module/nouveau/refcnt")
-    drivers.change("n", **wishes)
+    drivers.change("n", **settings)
     drivers.is_whole(node, "535.216.01", "proprietary", packaged=False)
     assert not node.file("/sys/module/nouveau").exists
 

@@ -5,18 +5,17 @@ import shutil
 
 import pytest
 
-from plugins.module_utils.host import Host
-from plugins.module_utils.probes import engines as probes
-from plugins.module_utils.probes.engine_rules import containerd, docker
-from plugins.module_utils.probes.engine_rules.launch import Launch
-from plugins.module_utils.probes.engine_rules.programs import Programs
-from plugins.module_utils.state.engine_faults import STOPS
-from plugins.module_utils.toml_values import text_at
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.base.toml_values import text_at
+from plugins.module_utils.concerns.toolkit.engines.probe import containerd, docker
+from plugins.module_utils.concerns.toolkit.engines.probe import engines as probes
+from plugins.module_utils.concerns.toolkit.engines.probe.launch import Launch, Programs
+from plugins.module_utils.concerns.toolkit.state import STOPS
 from tests.lab import engines
-from tests.unit.engines.files import CRI_3, RUNTIME, engine
-from tests.unit.engines.test_containerd import SITE
-from tests.unit.engines.test_cri_faults import CONTAINERD_LASTING, CONTAINERD_MENDED, NVIDIA, SOUND, V2, entry
-from tests.unit.engines.test_docker_faults import ADD, LASTING, ORDINARY, OURS
+from tests.unit.toolkit.files import CRI_3, RUNTIME, engine
+from tests.unit.toolkit.test_containerd import SITE
+from tests.unit.toolkit.test_cri_faults import CONTAINERD_LASTING, CONTAINERD_MENDED, NVIDIA, SOUND, V2, entry
+from tests.unit.toolkit.test_docker_faults import ADD, LASTING, ORDINARY, OURS
 
 pytestmark = pytest.mark.quick
 

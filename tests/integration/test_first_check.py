@@ -2,7 +2,7 @@
 
 from tests.lab import controller, nodes, verify
 
-WISHES = {
+CONFIG = {
     "nvidia_mig_layout": [{"gpus": [0, 1], "devices": {"3g.20gb": 2}}],
     "nvidia_settings_power_limit": 300,
     "nvidia_settings_ecc": False,
@@ -29,8 +29,8 @@ def test_the_first_check_shows_what_the_run_destroys(boot):
     roles = ("nvidia_settings", "nvidia_mig", "nvidia_mps", "slurm_gres")
     alone = [{"ansible.builtin.include_role": {"name": f"gpunode.core.{role}"}} for role in roles]
     for run in (
-        controller.provision(["n"], "--check", "--diff", variables=WISHES),
-        controller.tasks(["n"], alone, "--check", "--diff", variables=WISHES),
+        controller.provision(["n"], "--check", "--diff", variables=CONFIG),
+        controller.tasks(["n"], alone, "--check", "--diff", variables=CONFIG),
     ):
         assert (run.rc, [each for each in FORESEEN if each not in run.text]) == (0, []), run.output
         assert "not usable" not in run.text and "does not answer" not in run.text

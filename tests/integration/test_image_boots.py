@@ -61,9 +61,9 @@ def test_one_ubuntu_image_from_a_chroot_serves_every_machine(boot):
     new_key = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -outform DER -keyout {KEY} -out {CERTIFICATE}"
     # A softdep, as NVIDIA's packages have one, cancels modprobe's `install` rules.
     node.run_expect([0], f"{new_key} && echo 'softdep nvidia post: nvidia-uvm' >/etc/modprobe.d/nvidia.conf")
-    wishes = {**SIGNED, "nvidia_modules_options": {"NVreg_RegistryDwords": "RmFirst=1;RmSecond=2"}}
+    settings = {**SIGNED, "nvidia_modules_options": {"NVreg_RegistryDwords": "RmFirst=1;RmSecond=2"}}
     targets = ["V100", "T4", "p4d", "B200"]
-    bake(["n"], gpunode_target_gpus=targets, image_seal_keep=["signing_keys"], **wishes, **chroots.enter("n"))
+    bake(["n"], gpunode_target_gpus=targets, image_seal_keep=["signing_keys"], **settings, **chroots.enter("n"))
     assert builds(node) == [f"initramfs {first}", f"module {first}", f"module {first}"]  # one of each type
     assert verify.daemons(node) == {}
 
@@ -87,7 +87,7 @@ def test_one_ubuntu_image_from_a_chroot_serves_every_machine(boot):
     boots_on("n", "v100", "proprietary")
     assert 'RegistryDwords: "RmFirst=1;RmSecond=2"' in node.check_output("cat /proc/driver/nvidia/params")
 
-    live = controller.provision(["n"], variables=wishes)
+    live = controller.provision(["n"], variables=settings)
     assert (live.rc, live.changed, builds(node)) == (0, 0, []), live.output
     assert "Reboot: not due" in live.text
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from plugins.module_utils.actions.perform import wait_until
+from plugins.module_utils.system.steps.apply.perform import wait_until
 from plugins.plugin_utils import command
 from tests.lab import controller, nodes, slurm, verify
 from tests.lab.shell import PROJECT, run
@@ -50,7 +50,7 @@ def test_the_timer_reports_a_broken_node_goes_without_a_trace_and_waits_for_an_i
 def test_slurm_drains_a_broken_node_and_gets_back_only_what_the_check_drained(boot, tmp_path):
     slurm.extend_pool()
     node = boot("n", "stock-enabled")
-    blocks = dict(re.findall(r"```(sh|ini)\n(.*?)```", (PROJECT / "docs/monitoring.md").read_text(), re.DOTALL))
+    blocks = dict(re.findall(r"```(sh|ini)\n(.*?)```", (PROJECT / "docs/guides/monitoring.md").read_text(), re.DOTALL))
     (tmp_path / "gpunode").write_bytes(command.build())
     run("docker", "cp", tmp_path / "gpunode", f"{nodes.container('n')}:/usr/local/bin/gpunode")
     script = "/usr/local/sbin/gpunode-slurm-health"

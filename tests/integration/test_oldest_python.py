@@ -20,4 +20,4 @@ for each in pkgutil.walk_packages(gpunode.__path__, "gpunode."):
 def test_every_part_of_the_command_imports(tmp_path):
     (tmp_path / "gpunode").write_bytes(command.build())
     imported = run(environments.python("3.8"), "-I", "-S", "-c", IMPORT_ALL, tmp_path / "gpunode").split()
-    assert {"gpunode.cli.main", "gpunode.checks.doctor", "gpunode.actions.mig"} <= set(imported)
+    assert {"gpunode.cli.main", "gpunode.registry.concerns", "gpunode.concerns.mig.apply"} <= set(imported)

@@ -5,12 +5,12 @@ import pytest
 from tests.lab import controller, nodes, verify
 
 BAD_VARIABLES = [
-    ({"gpunode_mode": "bake"}, "Use one of: live, image"),
+    ({"gpunode_mode": "bake"}, "one of: live, image"),
     ({"gpunode_driver_root": "/opt/nothing"}, "to have it found"),
     ({"gpunode_target_gpus": ["V100"]}, "V100 (10de:1db1) needs the proprietary kernel modules"),
     ({"nvidia_driver_source": "distro"}, "Keep it with nvidia_driver_source: existing"),
     ({"nvidia_modules_options": {"NVreg_X": "1\ninstall nvidia /bin/false"}}, "nvidia_modules_options.NVreg_X"),
-    ({"nvidia_persistenced_on_conflict": "ignore"}, "Use one of: adopt, replace, fail"),
+    ({"nvidia_persistenced_on_conflict": "ignore"}, "one of: adopt, replace, fail"),
     ({"nvidia_container_toolkit_default_runtime": "perhaps"}, "not a valid boolean"),
     ({"nvidia_container_toolkit_source": "existing"}, "nvidia-container-runtime is not installed"),
 ]

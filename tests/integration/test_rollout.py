@@ -6,13 +6,13 @@ from functools import partial
 import pytest
 
 from tests.lab import controller
-from tests.lab.rollouts import Rehearsal, acts
+from tests.lab.rollouts import StubbedRollout, acts
 
 
 @pytest.fixture
 def roll_out(tmp_path):
     return partial(
-        Rehearsal(tmp_path).run, drain_tasks="drain.yml", resume_tasks="resume.yml", verify_tasks="verify.yml"
+        StubbedRollout(tmp_path).run, drain_tasks="drain.yml", resume_tasks="resume.yml", verify_tasks="verify.yml"
     )
 
 
@@ -21,7 +21,7 @@ def test_failures_of_every_kind_add_up_over_the_batches(roll_out):
         "cpu": {"gpu": False, "gpunode_upgrade_failure_budget": 0},
         "current": {"needed": False},
         "newest": {"after": "the newest", "behind": False},
-        "gone": {"vanishes": ["look"]},
+        "gone": {"vanishes": ["facts"]},
         "n9": {},
         "n8": {"fails": ["verify"]},
         "n7": {"vanishes": ["verify"]},
@@ -87,4 +87,4 @@ def test_a_play_with_batches_of_its_own_is_refused(tmp_path):
     play = {"hosts": "all", "gather_facts": False, "serial": 1, "roles": ["gpunode.core.gpunode_upgrade"]}
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     done = controller.playbook(str(tmp_path / "play.yml"), ["a", "b"])
-    assert done.rc != 0 and "makes its own batches" in done.text and "Gather" not in done.text, done.output
+    assert done.rc != 0 and "makes its own batches" in done.text and "UNREACHABLE" not in done.text, done.output

@@ -9,8 +9,8 @@ UNITS = [f"gpunode-{each}" for each in ("ready", "settings", "mig", "mps", "gres
 
 def test_every_part_waits_for_the_first_boot_with_gpus(boot):
     node = boot("image", "fabric", "mps", profile="none")
-    wishes = {name: value for name, value in HOST.items() if not name.startswith("lab_")}
-    run = controller.playbook("gpunode.core.bake", ["image"], variables={**wishes, "gpunode_target_gpus": ["A100"]})
+    settings = {name: value for name, value in HOST.items() if not name.startswith("lab_")}
+    run = controller.playbook("gpunode.core.bake", ["image"], variables={**settings, "gpunode_target_gpus": ["A100"]})
     assert run.rc == 0, run.output
     assert set(node.run(f"systemctl is-active nvidia-dcgm {' '.join(UNITS)}").stdout.split()) == {"inactive"}
     assert "File" not in node.file("/etc/slurm/gres.conf").content_string

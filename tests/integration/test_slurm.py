@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from plugins.module_utils.probes.gres_rules import declared_gpus
-from plugins.module_utils.probes.slurm_conf import Reader
+from plugins.module_utils.system.slurm.gres_rules import declared_gpus
+from plugins.module_utils.system.slurm.probe import Reader
 from tests.lab import controller, gres_files, images, slurm, verify
 
 pytestmark = pytest.mark.quick

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils.catalog.packages import TOOLKIT_PACKAGES
+from plugins.module_utils.concerns.toolkit.catalog import TOOLKIT_PACKAGES
 from tests.lab import chroots, controller, drivers, engines, nodes, verify
 
 SPEC = "/var/run/cdi/nvidia.yaml"
@@ -108,8 +108,8 @@ def test_an_image_is_made_in_a_chroot_with_dnf_and_its_toolkit_moves_only_when_a
     node.run_expect([0], "mkdir /etc/cdi && echo 'kind: nvidia.com/gpu' >/etc/cdi/nvidia.yaml")
 
     def bake(**given):
-        wished = variables(engines=["docker", "containerd", "cri-o"], **given)
-        return controller.role(["n"], "nvidia_container_toolkit", variables={**chroot, **wished})
+        settings = variables(engines=["docker", "containerd", "cri-o"], **given)
+        return controller.role(["n"], "nvidia_container_toolkit", variables={**chroot, **settings})
 
     done = bake(version="1.19.1")
     assert done.rc == 0, done.output

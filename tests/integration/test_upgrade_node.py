@@ -46,7 +46,8 @@ def fails(tasks, words, *afterwards):
 
 
 def play(version, *tasks, **variables):
-    look = {"import_role": {"name": "gpunode.core.gpunode_common"}}
+    planned = {"__gpunode_common_roles": ["nvidia_driver"], "__nvidia_driver_for_upgrade": True}
+    look = {"import_role": {"name": "gpunode.core.gpunode_common"}, "vars": planned}
     wanted = {"nvidia_driver_version": version, **variables}
     done = controller.tasks(["n"], [look, step("plan"), *tasks], variables=wanted)
     assert done.rc == 0, done.output

@@ -53,6 +53,7 @@ def main():
         one.add_argument("name")
         one.set_defaults(action=action)
     arguments = parser.parse_args()
+    os.environ["PATH"] += ":/usr/sbin:/sbin"  # Debian leaves them out for ordinary users
     try:
         return arguments.action(arguments)
     except LabError as error:

@@ -82,7 +82,7 @@ def chromium():
     if not program:
         raise LabError("Chromium is not installed: run `make lab-tools`.")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        argv = [program, *FLAGS, *["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={profile}"]
+        argv = [program, *FLAGS, *([] if os.geteuid() else ["--no-sandbox"]), f"--user-data-dir={profile}"]
         # It reads commands from descriptor 3 and answers on 4.
         shell = ["sh", "-c", 'exec "$@" --remote-debugging-pipe 3<&0 4>&1 </dev/null >/dev/null', "sh"]
         with subprocess.Popen(

@@ -12,6 +12,7 @@ START_JOB = (
     "systemd-run --unit=job -p Type=forking python3 -c "
     "'import os, time; os.open(\"/dev/nvidiactl\", os.O_PATH); os.fork() or time.sleep(86400)'"
 )
+CHANGE_TASK = "Change the driver's packages, which takes minutes"  # how the task's name begins
 
 
 def run(name, *arguments, **given):
@@ -59,7 +60,9 @@ def is_whole(host, version, module_type="open", packaged=True):
     assert host.check_output("find /usr/lib /usr/lib64 -name 'libnvidia-ml.so.*.*' -printf '%f\\n' | sort -u") == (
         f"libnvidia-ml.so.{version}"
     )
-    host.run_expect([0], "dnf --disablerepo='*' check" if uses_dnf(host) else "apt-get check && dpkg --audit")
+    host.run_expect([0], "dnf --disablerepo='*' check" if uses_dnf(host) else "apt-get check")
+    if not uses_dnf(host):
+        assert host.check_output("dpkg --audit") == ""  # it exits with 0 whatever it finds
 
 
 def upgrade_everything(host):

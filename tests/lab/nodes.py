@@ -60,7 +60,7 @@ def start(name, image="vendor", profile="t4", shapes=(), snapshot=None):
         *("docker", "run", "--detach", "--name", container(name), "--hostname", name),
         *("--label", f"{RUN_LABEL}={run_id()}", "--restart=unless-stopped", "--stop-signal=SIGRTMIN+3"),
         *("--cgroupns=private", "--cap-add=SYS_ADMIN", "--tmpfs=/run", "--tmpfs=/run/lock"),
-        *["--security-opt=apparmor=unconfined"] * apparmor,
+        *(["--security-opt=apparmor=unconfined"] if apparmor else []),
         *("--env=container=docker", f"--env=LAB_PROFILE={profile}", f"--env=LAB_SHAPES={' '.join(shapes)}"),
         *mounts,
         snapshot or fresh,

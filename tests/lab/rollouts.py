@@ -21,7 +21,7 @@ def act(name, **facts):
 
 STAND_INS = {
     "gpunode_common/tasks/main": act(
-        "look", __gpunode_common_plan={"proceed": "{{ gpu | default(true) }}"}, ansible_facts={"gpunode": {}}
+        "facts", __gpunode_common_plan={"proceed": "{{ gpu | default(true) }}"}, ansible_facts={"gpunode": {}}
     ),
     "gpunode_common/tasks/verify": act("doctor"),
     "gpunode_upgrade/tasks/plan": act(
@@ -42,7 +42,7 @@ STAND_INS = {
 }
 
 
-class Rehearsal:
+class StubbedRollout:
     def __init__(self, directory):
         self.directory = directory
         collection = directory / "ansible_collections/gpunode/core"
@@ -69,6 +69,6 @@ def acts(done):
     """Host -> its steps after the planning, in the order in which the hosts began."""
     taken = {}
     for name, step in re.findall(r"<([\w-]+) (\w+)>", done.output):
-        if step not in ("look", "plan"):
+        if step not in ("facts", "plan"):
             taken[name] = f"{taken.get(name, '')} {step}".strip()
     return taken

@@ -7,8 +7,8 @@ LEFT_OUT = (
     "--ignore=tests/unit/test_docs.py",
     "--ignore=tests/unit/test_examples.py",
     # On 3.8, pip does not finish resolving the extra that CycloneDX's validator needs.
-    "--deselect=tests/unit/test_manifest.py::test_an_sbom_of_debs_is_valid",
-    "--deselect=tests/unit/test_manifest.py::test_an_sbom_of_rpms_is_valid",
+    "--deselect=tests/unit/seal/test_manifest.py::test_an_sbom_of_debs_is_valid",
+    "--deselect=tests/unit/seal/test_manifest.py::test_an_sbom_of_rpms_is_valid",
 )
 
 

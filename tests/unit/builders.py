@@ -7,15 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-from plugins.module_utils.catalog import layout
-from plugins.module_utils.host import Host, Result
-from plugins.module_utils.probes.unit_syntax import UNIT_KEYS
-from plugins.module_utils.state.driver import Driver, Kernel, Kernels, ModuleFile
-from plugins.module_utils.state.hardware import DeviceNode, PciDevice, Smi, SmiGpu
-from plugins.module_utils.state.node import State
-from plugins.module_utils.state.services import Daemon, Docker, Owner, Persistenced, Systemd, Toolkit
-from plugins.module_utils.state.system import Platform
-from plugins.plugin_utils import planning
+from plugins.module_utils.base import layout
+from plugins.module_utils.base.changes import RenderFile
+from plugins.module_utils.base.host import Host, Result
+from plugins.module_utils.concerns.persistenced.state import Daemon, Owner, Persistenced
+from plugins.module_utils.concerns.toolkit.state import Docker, Toolkit
+from plugins.module_utils.node_state import State
+from plugins.module_utils.registry.concerns import boot_chain
+from plugins.module_utils.system.gpus.state import DeviceNode, PciDevice, Smi, SmiGpu
+from plugins.module_utils.system.kernels.state import Driver, Kernel, Kernels, ModuleFile
+from plugins.module_utils.system.packages.state import Platform
+from plugins.module_utils.system.systemd.probe.unit_files import UNIT_KEYS
+from plugins.module_utils.system.systemd.state import Systemd
+from plugins.plugin_utils.options import defaults
 from plugins.plugin_utils.rendering import JINJA
 
 CHECKOUT = Path(__file__).parents[2]
@@ -191,21 +195,20 @@ SHARED = {
     "driver_root": "",
     "target_gpus": [],
     "consumers": ["docker.service"],
+    "boot_chain": boot_chain(),
 }
-DEFAULTS = {name: value for role in CHECKOUT.glob("roles/*") for name, value in planning.defaults(role.name).items()}
+DEFAULTS = {name: value for role in CHECKOUT.glob("roles/*") for name, value in defaults(role.name).items()}
 
 
-def wishes(prefix="", **given):
+def role_variables(prefix="", **given):
     """The roles' defaults, with the given variables set. All but the shared ones get the prefix."""
     return {**DEFAULTS, **SHARED, **{name if name in SHARED else prefix + name: each for name, each in given.items()}}
 
 
 def rendered(files):
     """Path -> text, for those of a plan's files that come from a template."""
-    templated = (each for each in files if "template" in each)
-    return {
-        each["path"]: JINJA.get_template(each["template"]).render(layout=layout, **each["values"]) for each in templated
-    }
+    templated = (each for each in files if isinstance(each, RenderFile))
+    return {each.path: JINJA.get_template(each.template).render(layout=layout, **each.values) for each in templated}
 
 
 def settings(text):

@@ -1,10 +1,10 @@
 """Nodes and requests for the driver's plans."""
 
-from plugins.module_utils.plans.driver import plan as driver_plan
-from plugins.module_utils.plans.driver.orders import Request
-from plugins.module_utils.state.driver import Kernel
-from plugins.module_utils.state.system import Package, Platform, Record
-from tests.unit.builders import BARE, HEALTHY, changed, gpu, kernel, kernels, wishes
+from plugins.module_utils.concerns.driver import plan as driver_plan
+from plugins.module_utils.concerns.driver.request import Request
+from plugins.module_utils.system.kernels.state import Kernel
+from plugins.module_utils.system.packages.state import Package, Platform, Record
+from tests.unit.builders import BARE, HEALTHY, changed, gpu, kernel, kernels, role_variables
 
 K80, V100, T4, A100, GH200, B200, GB200, UNKNOWN = "102d", "1db1", "1eb8", "20b0", "2342", "2901", "2941", "3f01"
 VERSION = "580.126.09"
@@ -45,24 +45,24 @@ def installed(record=True, held=True, version=VERSION, **more):
 
 def variables(**given):
     own = {name: given.pop(name) for name in list(given) if name.startswith(("nvidia_", "gpunode_", "legacy"))}
-    return {**wishes("nvidia_driver_", **given), **own}
+    return {**role_variables("nvidia_driver_", **given), **own}
 
 
-def order(state, /, **given):
+def spec_for(state, /, **given):
     return Request(state, variables(**given)).for_driver()
 
 
 def plan(state, /, **given):
-    return driver_plan.driver(state, variables(**given))
+    return driver_plan.plan(state, variables(**given))
 
 
 def chosen(state, /, **given):
-    found = order(state, **given)
+    found = spec_for(state, **given)
     return f"{found.source} {found.branch} {found.module_type}"
 
 
 def names(found, recipe=0):
-    return [want.name for want in found.recipes[recipe].wants]
+    return [each.name for each in found.recipes[recipe].wants]
 
 
 def driver_names(found, recipe=0):

@@ -1,7 +1,7 @@
 """Ready-made states of machines with an NVLink fabric."""
 
-from plugins.module_utils.state.fabric import FabricUnit
-from plugins.module_utils.state.hardware import SmiGpu
+from plugins.module_utils.concerns.fabric.state import FabricUnit
+from plugins.module_utils.system.gpus.state import SmiGpu
 from tests.unit.builders import HEALTHY, KERNEL, LIB, VERSION, changed, gpu
 
 MANAGER_UNIT, IMEX_UNIT = "nvidia-fabricmanager.service", "nvidia-imex.service"

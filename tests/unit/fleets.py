@@ -1,10 +1,10 @@
 """What `doctor_info` returns on the hosts of a fleet, from the real checks on ready-made states."""
 
-from plugins.module_utils import summary
-from plugins.module_utils.checks import causes, doctor
-from plugins.module_utils.checks.finding import report
-from plugins.module_utils.plans import reboot
-from plugins.module_utils.state.hardware import Smi, SmiGpu
+from plugins.module_utils.base import causes
+from plugins.module_utils.base.finding import report
+from plugins.module_utils.system.gpus.state import Smi, SmiGpu
+from plugins.module_utils.workflows.doctor import diagnose, summary
+from plugins.module_utils.workflows.provision.activation import reboot_reasons
 from tests.unit.builders import BARE, HEALTHY, NEW_KERNEL, VERSION, changed, gpu, kernel, kernels
 
 CREATED = "2026-01-02T03:04:05Z"
@@ -12,8 +12,8 @@ OLD_DRIVER = "535.247.01"
 
 
 def result(state):
-    findings = causes.arranged(doctor.diagnose(state))
-    return {**report(findings), "node": summary.traits(state), "reboot_reasons": reboot.reboot_reasons(state)}
+    findings = causes.arranged(diagnose.diagnose(state))
+    return {**report(findings), "node": summary.traits(state), "reboot_reasons": reboot_reasons(state)}
 
 
 def with_h100s(count):

@@ -2,8 +2,8 @@
 
 import gzip
 
-from plugins.module_utils.catalog.layout import MANAGED_MARK
-from plugins.module_utils.host import Host, Result
+from plugins.module_utils.base.host import Host, Result
+from plugins.module_utils.base.layout import MANAGED_MARK
 from tests.unit.builders import DAEMON, ETC, KERNEL, LIB, STOCK, VERSION, Tree, in_sections
 
 UNPACKERS = ("zstd", "lz4", "lzop", "xz")

@@ -2,8 +2,8 @@
 
 import os
 
-from plugins.module_utils.catalog import toolkit
-from plugins.module_utils.host import Result
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.concerns.toolkit.catalog import CONFIG, SPEC
 from tests.unit import live_node
 from tests.unit.builders import ETC, LIB, STOCK, VERSION
 from tests.unit.images import MODULES, WANTS
@@ -83,15 +83,13 @@ def unattended(more=""):
 
 def config(text, version="1.20.0"):
     programs = (put(f"/usr/bin/nvidia-{each}") for each in ("ctk", "container-runtime", "container-runtime-hook"))
-    return together(*programs, answer("nvidia-ctk --version", f"version {version}"), put(toolkit.CONFIG, text))
+    return together(*programs, answer("nvidia-ctk --version", f"version {version}"), put(CONFIG, text))
 
 
 def spec(*nodes, hook="/usr/bin/python3"):
     listed = "".join(f"    - {each}\n" for each in ("path: /dev/nvidiactl", *nodes))
     hooks = f"  hooks:\n    - hookName: createContainer\n      path: {hook}\n      args:\n        - --path\n"
-    return put(
-        toolkit.SPEC, f"cdiVersion: 0.5.0\nkind: nvidia.com/gpu\ncontainerEdits:\n  deviceNodes:\n{listed}{hooks}"
-    )
+    return put(SPEC, f"cdiVersion: 0.5.0\nkind: nvidia.com/gpu\ncontainerEdits:\n  deviceNodes:\n{listed}{hooks}")
 
 
 def containerd(version="1.7.24", **systemd_cgroup):

@@ -12,7 +12,7 @@ from unittest import mock
 
 import pytest
 
-from plugins.module_utils.host import Result
+from plugins.module_utils.base.host import Result
 from tests.lab import nvml
 from tests.lab.shell import NODE_FILES
 from tests.unit.builders import VERSION, Tree

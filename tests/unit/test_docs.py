@@ -6,36 +6,68 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from plugins.module_utils.checks.compat import findings as compat
 from plugins.module_utils.cli import main as cli
 from plugins.module_utils.cli import query
+from plugins.module_utils.concerns.cuda import findings
 from tests import reference, spec_pages, specs
 from tests.unit.builders import CHECKOUT
 
 PAGES = sorted([*CHECKOUT.glob("*.md"), *reference.DOCS.rglob("*.md"), *CHECKOUT.glob("roles/*/README.md")])
 
 
-@pytest.mark.parametrize("page", reference.PAGES)
-def test_generated_pages_are_current(page):
-    assert (reference.DOCS / page).read_text() == reference.current(page), "run `make docs`"
+def test_generated_pages_are_current():
+    expected = {**reference.pages(), **spec_pages.pages()}
+    written = {page: page.read_text() for page in reference.FOLDER.rglob("*.md") if page.name != "glossary.md"}
+    stale = [page.name for page in {*expected, *written} if expected.get(page) != written.get(page)]
+    assert stale == [], "run `make docs`"
 
 
-def test_the_reference_is_current():
-    written = {page: page.read_text() for page in spec_pages.FOLDER.rglob("*.md")}
-    assert written == spec_pages.pages(), "run `make docs`"
+def test_the_reference_lists_each_choice_once():
+    spellings = ["auto", "true", "false", "yes", "no", "1", "0", "", None, "Auto", "TRUE"]
+    assert spec_pages.distinct(spellings) == ["auto", "true", "false"]
+    assert spec_pages.distinct(["on", "off", "true", "yes", "ON"]) == ["on", "off", "true"]
+
+
+def prose(page):
+    """The page without its blocks of code, whose comments look like headings."""
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / (path or page.name)).resolve(), anchor) for path, anchor in found]
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
 def test_links_lead_to_a_file_and_its_heading(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / (path or page.name)
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    broken = [
+        f"{target}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_indexes_lead_to_every_page():
+    listed = {target for index in reference.DOCS.rglob("README.md") for target, _ in links(index)}
+    pages = {page.resolve() for page in reference.DOCS.rglob("*.md") if page.parent / "README.md" != page}
+    assert pages - listed == set()
+
+
+def test_pages_that_the_code_names_exist():
+    sources = [
+        each for folder in ("plugins", "scripts", "packer", "examples") for each in CHECKOUT.glob(f"{folder}/**/*.*")
+    ]
+    texts = [each.read_text() for each in [*sources, CHECKOUT / "Makefile"] if each.suffix != ".pyc"]
+    named = {name for text in texts for name in re.findall(r"(?<![\w/])docs/[\w/-]+\.md", text)}
+    assert named
+    assert {name for name in named if not (CHECKOUT / name).exists()} == set()
 
 
 def quoted(pattern):
@@ -44,12 +76,19 @@ def quoted(pattern):
 
 
 def test_findings_that_are_named_exist():
-    ids = {*(fault.id for fault in reference.faults()), *compat.IDS}
+    ids = {*(fault.id for fault in reference.faults()), *findings.IDS}
     named = quoted(rf"`((?:{'|'.join(map(reference.area, ids))})\.[a-z_]+)`")
     other_things = {"driver.enabled", "driver.version", "toolkit.enabled", "toolkit.env", "cdi.enabled", "mig.strategy"}
     named = {name: page for name, page in named.items() if not name.endswith((".json", ".yml", ".md", ".py"))}
     assert named
     assert {name: page for name, page in named.items() if name not in ids | other_things} == {}
+
+
+def test_the_field_reports_name_findings_that_exist():
+    reports = yaml.safe_load((CHECKOUT / "tests/field-reports.yml").read_text())
+    named = {name for report in reports for name in report["findings"]}
+    assert named
+    assert named - {fault.id for fault in reference.faults()} == set()
 
 
 def test_commands_that_are_shown_have_those_options(capsys):
@@ -73,6 +112,6 @@ def test_examples_of_variables_meet_the_specs():
 
 def test_facts_that_are_listed_are_returned(node):
     facts = query.gpu_facts(node)["ansible_facts"]["gpunode"]
-    listed = re.findall(r"(?m)^\| `(\w+)`", (reference.DOCS / "facts.md").read_text())
+    listed = specs.public_modules()["gpu_facts"]["return"]["ansible_facts"]["contains"]["gpunode"]["contains"]
     assert listed
-    assert set(listed) <= set(facts)
+    assert {key: type(facts[key]).__name__ for key in listed} == {key: each["type"] for key, each in listed.items()}

@@ -8,22 +8,24 @@ import pytest
 import tomlkit
 from packageurl import PackageURL
 
-from plugins.module_utils import bundle, diagnosis
-from plugins.module_utils.actions.upgrade import journal
-from plugins.module_utils.catalog.engines import RECORD as ENGINE_RECORD
+from plugins.module_utils.base.host import Host
 from plugins.module_utils.cli import main as cli
-from plugins.module_utils.host import Host
-from plugins.module_utils.plans import manifest, sbom
-from plugins.module_utils.plans.gres import wish as gres_wish
-from plugins.module_utils.plans.mig import layout as mig_layout
-from plugins.module_utils.plans.mps import wishes as mps_wishes
-from plugins.module_utils.plans.settings import wishes as settings_wishes
-from plugins.module_utils.probes import examination, machine, parts
-from plugins.module_utils.state.manifest import Installed
+from plugins.module_utils.cli.bundle import load
+from plugins.module_utils.concerns.gres import config as gres_config
+from plugins.module_utils.concerns.mig.config import parse_layout
+from plugins.module_utils.concerns.mps import config as mps_config
+from plugins.module_utils.concerns.seal import manifest
+from plugins.module_utils.concerns.seal.state import Installed
+from plugins.module_utils.concerns.settings import config as settings_config
+from plugins.module_utils.concerns.toolkit.catalog import ENGINE_RECORD
+from plugins.module_utils.registry import probes
+from plugins.module_utils.system.stored_config.probe import read_stored
+from plugins.module_utils.workflows.doctor.probe import full_probe
+from plugins.module_utils.workflows.upgrade.apply import journal
 from plugins.plugin_utils.fleet import report
 from tests import frozen
 from tests.unit.builders import Tree
-from tests.unit.engines.files import configured, engine
+from tests.unit.toolkit.files import configured, engine
 
 EXIT_STATUS = {"pass": 0, "warn": 1, "fail": 2}
 
@@ -33,7 +35,7 @@ def each(pattern):
 
 
 def recorded(folder):
-    return bundle.load(Host(str(folder)), "/gpunode-bundle.json")
+    return load(Host(str(folder)), "/gpunode-bundle.json")
 
 
 def doctor(capsys, folder, *options):
@@ -88,8 +90,8 @@ def test_the_metrics_keep_their_names_and_labels(path, capsys, tmp_path):
 def test_the_fleets_json_keeps_its_keys(path, monkeypatch):
     def result(name):
         state, _ = recorded(path.parent / "bundles" / name)
-        monkeypatch.setattr(examination, "examine", lambda *_, **__: state)
-        return diagnosis.diagnose(Tree(path.parent), "", False)
+        monkeypatch.setattr(full_probe, "read_state", lambda *_, **__: state)
+        return full_probe.diagnose(Tree(path.parent), "", False)
 
     was = frozen.load(path)
     now = json.loads(json.dumps(report.build({"shared": result("broken"), "vendor": result("vendor")}, was["created"])))
@@ -114,30 +116,30 @@ def test_the_manifest_tags_and_sbom_of_the_same_image_say_what_they_said(path):
     bill = frozen.load(path.with_name("sbom.cdx.json"))
     installed = [package(component) for component in bill["components"] if component["type"] == "library"]
     del bill["serialNumber"]  # a digest, which any added key changes
-    assert frozen.lost(bill, sbom.document(now, installed)) == []
+    assert frozen.lost(bill, manifest.sbom_document(now, installed)) == []
 
 
 def dcgm_record(host):
-    found = machine.everything(host).dcgm
+    found = probes.everything(host).dcgm
     return {"exporter": found.exporter_managed, "complete": found.managed and not found.unfinished}
 
 
 def mig_wish(host):
-    return {"layout": [asdict(entry) for entry in mig_layout.entries("", parts.wish(host, "mig")["layout"])]}
+    return {"layout": [asdict(entry) for entry in parse_layout("", read_stored(host, "mig")["layout"])]}
 
 
 # Each file under /etc/gpunode and /var/lib/gpunode -> what the code that uses it makes of it.
 READERS = {
-    "etc/gpunode/node.json": lambda host: {"driver_root": machine.everything(host).driver.root.rstrip("/")},
-    "etc/gpunode/settings.json": lambda host: {"per_gpu": settings_wishes.rules(parts.wish(host, "settings"))},
+    "etc/gpunode/node.json": lambda host: {"driver_root": probes.everything(host).driver.root.rstrip("/")},
+    "etc/gpunode/settings.json": lambda host: {"per_gpu": settings_config.rules(read_stored(host, "settings"))},
     "etc/gpunode/mig.json": mig_wish,
-    "etc/gpunode/mps.json": lambda host: asdict(mps_wishes.restored(parts.wish(host, "mps"))),
-    "etc/gpunode/gres.json": lambda host: asdict(gres_wish.read(parts.wish(host, "gres"))),
-    "etc/gpunode/dcgm.json": lambda host: machine.everything(host).wish("dcgm"),
-    "etc/gpunode/manifest.json": lambda host: asdict(machine.everything(host).manifest),
-    "var/lib/gpunode/driver.json": lambda host: asdict(machine.everything(host).platform.record),
+    "etc/gpunode/mps.json": lambda host: asdict(mps_config.restored(read_stored(host, "mps"))),
+    "etc/gpunode/gres.json": lambda host: asdict(gres_config.read_config(read_stored(host, "gres"))),
+    "etc/gpunode/dcgm.json": lambda host: probes.everything(host).stored_config("dcgm"),
+    "etc/gpunode/manifest.json": lambda host: asdict(probes.everything(host).manifest),
+    "var/lib/gpunode/driver.json": lambda host: asdict(probes.everything(host).platform.record),
     "var/lib/gpunode/upgrade.json": lambda host: asdict(journal.read(host)),
-    "var/lib/gpunode/settings.json": lambda host: asdict(machine.everything(host).tuned),
+    "var/lib/gpunode/settings.json": lambda host: asdict(probes.everything(host).tuned),
     "var/lib/gpunode/dcgm.json": dcgm_record,
 }
 # Keys that are written for people and other programs.
@@ -156,7 +158,7 @@ def test_a_nodes_file_opens_with_every_value(path):
 
 @each("nodes/*/var/lib/gpunode/toolkit.json")
 def test_the_toolkit_is_still_known_as_ours(path):
-    assert machine.everything(Tree(path.parents[3])).toolkit.managed
+    assert probes.everything(Tree(path.parents[3])).toolkit.managed
 
 
 @each("nodes/*/var/lib/gpunode/engines/*.json")

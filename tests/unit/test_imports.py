@@ -1,4 +1,4 @@
-"""Imports point one way, and a boot step loads only what it needs."""
+"""Imports point one way, a concern imports only those that it requires, and decisions touch no machine."""
 
 import ast
 import subprocess
@@ -7,25 +7,14 @@ from importlib.util import resolve_name
 
 import pytest
 
+from plugins.module_utils.registry.concerns import CONCERNS
 from plugins.plugin_utils.command import CORE
 
 graphlib = pytest.importorskip("graphlib", reason="the sources are the same for every Python")
 
-# Each layer, and the others that it may reach. A file at the top of the core may serve any layer that could import
-# what it imports itself.
-MAY_REACH = {
-    "catalog": set(),
-    "host": set(),
-    "state": {"catalog"},
-    "probes": {"catalog", "state", "host"},
-    "plans": {"catalog", "state"},
-    "checks": {"catalog", "state", "plans"},
-    "actions": {"catalog", "state", "host", "probes", "plans", "checks"},
-    "cli": {"catalog", "state", "host", "probes", "plans", "checks", "actions"},
-}
-# Plain data, for any layer.
-DATA = ("module_utils.host.SYSTEM_PATH", "module_utils.checks.finding.")
-PURE = ("catalog", "state", "plans", "checks")
+# A layer may import those before it. The files at the top of the core, other than node_state.py, serve the fronts.
+LAYERS = ("base", "system", "concerns", "registry", "workflows", "tools", "cli")
+TOUCHING = {"probe", "apply", "boot", "cli"}
 IMPURE = {"os", "pathlib", "shutil", "socket", "subprocess", "tempfile", "threading", "time"}
 
 
@@ -49,34 +38,78 @@ def names():
 @pytest.fixture(scope="module")
 def graph(names):
     def modules(imported):
-        used = (name for name in imported if not name.startswith(DATA))
-        return {name if name in names else name.rpartition(".")[0] for name in used} & names.keys()
+        return {name if name in names else name.rpartition(".")[0] for name in imported} & names.keys()
 
     return {module: modules(imported) for module, imported in names.items()}
 
 
-def layer(module):
-    folder, name, *_ = module.split(".")
-    return name if folder == CORE.name else ""
+@pytest.fixture(scope="module")
+def core(graph):
+    """The imports within the core, as pairs of paths such as ("concerns", "mps", "plan")."""
+    inside = (module for module in graph if module.startswith(CORE.name))
+    return [(tuple(module.split(".")[1:]), tuple(each.split(".")[1:])) for module in inside for each in graph[module]]
+
+
+def is_state(path):
+    """The node's state and its parts are types that all code above `base` works on."""
+    return path[-1] == "state" or path[-1].endswith("_state")
+
+
+def rank(path):
+    if path == ("node_state",):
+        return LAYERS.index("system")
+    return LAYERS.index(path[0]) if path[0] in LAYERS else len(LAYERS) - 1
+
+
+def shown(pairs):
+    return sorted(f"{'/'.join(importer)} imports {'/'.join(imported)}" for importer, imported in pairs)
 
 
 def test_every_folder_of_the_core_is_a_layer():
-    assert {file.parent.name for file in CORE.glob("*/__init__.py")} == MAY_REACH.keys() - {"host"}
+    assert {file.parent.name for file in CORE.glob("*/__init__.py")} == set(LAYERS)
 
 
-@pytest.mark.parametrize("name", MAY_REACH)
-def test_a_layer_reaches_only_those_below_it(graph, name):
-    barred, wrong = MAY_REACH.keys() - MAY_REACH[name] - {name}, []
-    pending = [module for module in graph if layer(module) == name]
-    assert pending
-    for module in pending:
-        wrong += [f"{module} imports {each}" for each in graph[module] if layer(each) in barred]
-        pending += [each for each in graph[module] if layer(each) not in MAY_REACH and each not in pending]
-    assert wrong == []
+def test_every_folder_of_concerns_is_registered():
+    assert {file.parent.name for file in CORE.glob("concerns/*/__init__.py")} == {each.name for each in CONCERNS}
+
+
+def test_a_layer_imports_only_those_below_it(core):
+    upwards = [(a, b) for a, b in core if rank(b) > rank(a) and (a[0] == "base" or not is_state(b))]
+    assert shown(upwards) == []
+
+
+def test_a_concern_imports_only_those_that_it_requires(core):
+    allowed = {each.name: (each.name, *each.requires) for each in CONCERNS}
+    between = [(a, b) for a, b in core if a[0] == b[0] == "concerns" and not is_state(b)]
+    assert shown((a, b) for a, b in between if b[1] not in allowed[a[1]]) == []
+
+
+def test_workflows_know_no_concern_by_name(core):
+    # Every run starts with the node, and an upgrade is a change of the driver that the node keeps a record of.
+    subjects = {"provision": ("node",), "upgrade": ("node", "driver", "upgrade")}
+    named = [(a, b) for a, b in core if a[0] in ("workflows", "registry") and b[0] == "concerns" and not is_state(b)]
+    assert shown((a, b) for a, b in named if b[2] != "concern" and b[1] not in subjects.get(a[1], ())) == []
+
+
+def test_the_state_is_plain_data(core):
+    others = [(a, b) for a, b in core if is_state(a) and not is_state(b)]
+    assert shown((a, b) for a, b in others if "catalog" not in b and b[0] != "base") == []
+
+
+def test_decisions_touch_no_machine(names, core):
+    def decides(path):
+        """All code but the probes, what applies a plan, and the declarations and lists that name those."""
+        is_wiring = path[0] in ("base", "registry") or path[-1] == "concern"
+        return path[0] in LAYERS and not is_wiring and TOUCHING.isdisjoint(path)
+
+    assert shown((a, b) for a, b in core if decides(a) and (TOUCHING.intersection(b) or b == ("base", "host"))) == []
+    pure = (module for module in names if module.startswith(CORE.name) and decides(module.split(".")[1:]))
+    assert [(module, name) for module in pure for name in names[module] if name.partition(".")[0] in IMPURE] == []
 
 
 def test_no_files_import_each_other(graph):
-    graphlib.TopologicalSorter(graph).prepare()
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("module_utils.base.host") < order.index("module_utils.cli.main")
 
 
 def test_nothing_imports_a_plugin_and_the_node_needs_nothing_of_the_controllers(graph):
@@ -89,7 +122,7 @@ def test_nothing_imports_a_plugin_and_the_node_needs_nothing_of_the_controllers(
 
 
 def test_the_command_needs_only_the_standard_library(names, graph):
-    pending = [module for module in graph if layer(module) in MAY_REACH]
+    pending = [module for module in graph if module.startswith(tuple(f"{CORE.name}.{each}" for each in LAYERS))]
     for module in pending:
         pending += graph[module].difference(pending)
     assert {name.partition(".")[0] for module in pending for name in names[module]} - sys.stdlib_module_names == {
@@ -97,14 +130,17 @@ def test_the_command_needs_only_the_standard_library(names, graph):
     }
 
 
-def test_decisions_touch_no_machine(names):
-    pure = (module for module in names if layer(module) in PURE)
-    assert [(module, name) for module in pure for name in names[module] if name.partition(".")[0] in IMPURE] == []
-
-
-@pytest.mark.parametrize(("step", "unneeded"), [("no-daemon-yet", "state.node"), ("fabric-manager", "probes.machine")])
+@pytest.mark.parametrize(("step", "unneeded"), [("no-daemon-yet", "node_state"), ("fabric-manager", "registry.probes")])
 def test_a_boot_step_starts_without_what_it_does_not_need(step, unneeded):
     script = f"import sys, plugins.module_utils.cli.main as cli; cli._parsed(['boot', '{step}']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=CORE.parents[1], text=True).split()
-    assert "plugins.module_utils.cli.daemon" in loaded
+    assert "plugins.module_utils.cli.main" in loaded
     assert f"plugins.module_utils.{unneeded}" not in loaded
+
+
+def test_every_relative_import_names_a_file_that_exists(names):
+    """One inside a function would fail only when that is called."""
+    known = {*names, *(module.rpartition(".")[0] for module in names)}
+    ours = {name for imported in names.values() for name in imported if name.startswith((CORE.name, "plugin_utils"))}
+    # A folder's __init__.py is empty, so what is imported from a folder is a file or a folder too.
+    assert sorted(name for name in ours if name not in known and name.rpartition(".")[0] not in names) == []

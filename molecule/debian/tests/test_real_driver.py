@@ -41,4 +41,5 @@ def test_node_works(node):
 
 
 def test_apt_is_left_in_order(node):
-    assert node.run("apt-get update -qq && dpkg --audit").stderr == ""
+    assert node.check_output("apt-get update -qq 2>&1") == ""
+    assert node.check_output("dpkg --audit") == ""

@@ -17,7 +17,7 @@ def test_gres_conf_has_every_device_that_a_job_can_get(name):
     whole = len(re.findall(r"^GPU .*$(?!\n  MIG)", listing, re.MULTILINE))
     assert len(re.findall(r"Name=gpu \S+ File=", text)) == whole
     assert text.count("MultipleFiles=") == listing.count("  MIG ")
-    assert text.count("Name=mps Count=100 ") == whole * ("slurm_gres_mps" in HOSTS[name])
+    assert text.count("Name=mps Count=100 ") == (whole if "slurm_gres_mps" in HOSTS[name] else 0)
     host.run_expect([0], "ls " + " ".join(re.findall(r"/dev/[^\s,]+", text)))
     assert host.check_output("systemctl is-active gpunode-gres") == "active"
 
@@ -30,6 +30,6 @@ def test_dcgm_fits_the_driver_and_listens_locally(name):
     verify.started_in_order(host, "gpunode-ready.service", "nvidia-dcgm")
     listening = host.check_output("""awk '$4 == "0A" {print $2}' /proc/net/tcp""").split()
     assert {each for each in listening if each.endswith((":15B3", ":24B8"))} == {
-        f"0100007F:{port:04X}" for port in (5555, *[9400] * exporter)
+        f"0100007F:{port:04X}" for port in ((5555, 9400) if exporter else (5555,))
     }
-    assert len(set(re.findall('UUID="(.*?)"', host.run(FETCH).stdout))) == 8 * exporter
+    assert len(set(re.findall('UUID="(.*?)"', host.run(FETCH).stdout))) == (8 if exporter else 0)

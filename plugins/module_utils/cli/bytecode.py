@@ -1,4 +1,4 @@
-"""Python compiles an archive anew at every start, and a boot starts the command several times. So its bytecode is kept.
+"""Keeps the command's bytecode, since Python compiles an archive anew at every start.
 
 The file is only a cache. It starts with a hash of itself and the archive, keyed by Python's version, and is passed
 over unless that agrees.
@@ -14,7 +14,7 @@ from importlib.util import source_hash
 from types import ModuleType
 
 from .. import zipped
-from ..catalog.layout import BYTECODE, COMMAND
+from ..base.layout import BYTECODE, COMMAND
 
 HASH_SIZE = 8
 # The roles run the first when they install the command. The second starts every boot.
@@ -26,7 +26,7 @@ _CODE: dict[str, bytes] = {}
 
 class Importer(zipped.Importer):
     def create_module(self, spec: object) -> None:
-        """Before Python 3.10, a zipimporter has neither this method nor the next."""
+        pass  # before Python 3.10, a zipimporter has neither this method nor the next
 
     def exec_module(self, module: ModuleType) -> None:
         stored = _CODE.get(self.get_filename(module.__name__))
@@ -50,7 +50,7 @@ def _store(archive: str, cache: str) -> None:
     import io  # these here, to spare the starts that follow
     import zipfile
 
-    from ..host import Host
+    from ..base.host import Host
 
     program = _read(archive)
     with zipfile.ZipFile(io.BytesIO(program)) as opened:
@@ -62,7 +62,7 @@ def _store(archive: str, cache: str) -> None:
 
 
 def use(archive: str, cache: str, may_store: bool) -> None:
-    """Without the cache the command is only slower, so a failure to write it is passed over."""
+    """Imports from the cache from now on. A failure to write it only makes the command slower, and is passed over."""
     _CODE.update(_stored(archive, cache))
     zipped.compile_once(Importer)
     if may_store and not _CODE and os.access(os.path.dirname(cache), os.W_OK):
@@ -71,6 +71,6 @@ def use(archive: str, cache: str, may_store: bool) -> None:
 
 
 def prepare(archive: str, command: list[str]) -> None:
-    """The other commands only read, and a copy of the program elsewhere leaves the installed one's cache alone."""
+    """Sets up a quick start. Only the installed command writes the cache, and only in the steps of `MAY_STORE`."""
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     use(archive, BYTECODE, archive == COMMAND and command in MAY_STORE)

@@ -6,19 +6,26 @@ import argparse
 import importlib
 import sys
 import traceback
+from functools import partial
+from importlib.util import resolve_name
 from typing import Callable, NoReturn, Sequence
 
-from ..catalog.manifest import COLLECTION_VERSION
-from ..checks.finding import FAIL, PASS, WARN
-from ..errors import NodeError
-from ..host import Host
-from ..redact import scrubbed
-from .output import complain
+from ..base.errors import NodeError
+from ..base.finding import FAIL, PASS, WARN
+from ..base.host import Host
+from ..base.layout import COLLECTION_VERSION
+from ..base.output import complain
+from ..base.redact import scrubbed
 
 EXIT = {PASS: 0, WARN: 1, FAIL: 2}
 COULD_NOT_RUN = 3
-# The modules that have boot steps. A step loads those before its own, so the light ones come first.
-BOOT_AREAS = ("daemon", "boot", "cdi", "fabric", "settings", "mig", "mps", "gres", "dcgm")
+# A boot step is called NAME or NAME-ANYTHING after its concern, so that only that concern is imported.
+# Units on nodes also run these, which are not.
+STEP_OWNERS = {
+    **dict.fromkeys(("has-gpu", "await-daemon", "no-daemon-yet", "persistence-on"), "persistenced"),
+    **dict.fromkeys(("compile", "detect", "module-type", "follow-kernels", "devices", "peermem"), "modules"),
+    "cdi": "toolkit",
+}
 # Makes the subcommand's parser, given its line of help.
 NewParser = Callable[[str], argparse.ArgumentParser]
 
@@ -33,7 +40,7 @@ def _doctor(new: NewParser) -> None:
     from . import doctor
 
     doctor.add_arguments(parser := new(doctor.HELP))
-    parser.set_defaults(run=lambda arguments: EXIT[doctor.run(Host, arguments)])
+    parser.set_defaults(run=lambda arguments: doctor.run(Host, arguments))
 
 
 def _bundle(new: NewParser) -> None:
@@ -43,61 +50,53 @@ def _bundle(new: NewParser) -> None:
     parser.set_defaults(run=lambda arguments: doctor.run_bundle(Host, arguments))
 
 
-def _wait(new: NewParser) -> None:
-    from . import wait
-
-    wait.add_arguments(parser := new(wait.HELP))
-    parser.set_defaults(run=lambda arguments: EXIT[wait.run(Host(), arguments)])
-
-
-def _cuda_compat(new: NewParser) -> None:
-    from . import cuda_compat
-
-    cuda_compat.add_arguments(parser := new(cuda_compat.HELP))
-    parser.set_defaults(run=lambda arguments: EXIT[cuda_compat.run(Host(), arguments)])
+def _from_file(name: str, new: NewParser) -> None:
+    """A subcommand whose file has `HELP`, `add_arguments`, and a `run` that returns a verdict or an exit status."""
+    command = importlib.import_module(f".{name}", __package__)
+    command.add_arguments(parser := new(command.HELP))
+    parser.set_defaults(run=lambda arguments: command.run(Host(), arguments))
 
 
-def _kubernetes(new: NewParser) -> None:
-    from . import kubernetes
-
-    kubernetes.add_arguments(parser := new(kubernetes.HELP))
-    parser.set_defaults(run=lambda arguments: kubernetes.run(Host(), arguments))
-
-
-def _slurm_health(new: NewParser) -> None:
-    from . import slurm
-
-    slurm.add_arguments(parser := new(slurm.HELP))
-    parser.set_defaults(run=lambda arguments: slurm.run(Host(), arguments))
+def boot_steps(concern: str) -> dict[str, Callable[[Host], int]]:
+    """The `STEPS` of the concern's `boot.py`. Empty if there is no such concern, or no such file."""
+    module = resolve_name(f"..concerns.{concern}.boot", __package__)
+    try:
+        return dict(importlib.import_module(module).STEPS)
+    except ModuleNotFoundError as error:
+        if not module.startswith(str(error.name)):
+            raise
+        return {}
 
 
 def _boot_step(name: str) -> Callable[[Host], int]:
-    known: dict[str, Callable[[Host], int]] = {}
-    for area in BOOT_AREAS:
-        known.update(importlib.import_module(f".{area}", __package__).STEPS)
-        if name in known:
-            return known[name]
+    concern = STEP_OWNERS.get(name, name.partition("-")[0])
+    if concern.isidentifier() and (step := boot_steps(concern).get(name)):
+        return step
+    from ..registry.concerns import CONCERNS
+
+    known = (step for each in CONCERNS for step in boot_steps(each.name))
     raise argparse.ArgumentTypeError(f"invalid choice: {name!r} (choose from {', '.join(known)})")
 
 
 def _boot(new: NewParser) -> None:
     parser = new("a step of the boot order; for gpunode's own units")
-    parser.add_argument("step", type=_boot_step)
+    parser.add_argument("step", type=_boot_step, help="the step to run, such as cdi or devices")
     parser.set_defaults(run=lambda arguments: arguments.step(Host()))
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[[NewParser], None]] = {
     "doctor": _doctor,
     "bundle": _bundle,
-    "wait": _wait,
-    "cuda-compat": _cuda_compat,
-    "kubernetes": _kubernetes,
-    "slurm-health": _slurm_health,
+    "wait": partial(_from_file, "wait"),
+    "cuda-compat": partial(_from_file, "cuda_compat"),
+    "kubernetes": partial(_from_file, "kubernetes"),
+    "slurm-health": partial(_from_file, "slurm"),
     "boot": _boot,
 }
 
 
-def _parsed(argv: Sequence[str]) -> argparse.Namespace:
+def build_parser(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """A parser with the subcommand that argv names, or else with all of them."""
     root = Parser(prog="gpunode", description="Diagnose an NVIDIA GPU node, or wait for it.")
     root.add_argument("--version", action="version", version=f"gpunode {COLLECTION_VERSION}")
     commands = root.add_subparsers(required=True, dest="command")
@@ -107,13 +106,18 @@ def _parsed(argv: Sequence[str]) -> argparse.Namespace:
 
     for name in [each for each in argv[:1] if each in COMMANDS] or COMMANDS:
         add(name)
-    return root.parse_args(argv)
+    return root
+
+
+def _parsed(argv: Sequence[str]) -> argparse.Namespace:
+    return build_parser(argv).parse_args(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parsed(sys.argv[1:] if argv is None else argv)
     try:
-        return int(arguments.run(arguments))
+        outcome = arguments.run(arguments)
+        return int(EXIT.get(outcome, outcome))
     except (NodeError, OSError) as error:
         complain(scrubbed(f"gpunode: {error}"))
         return COULD_NOT_RUN

@@ -9,29 +9,31 @@ import json
 import sys
 from typing import Any, Callable, Sequence
 
-from ..host import Host
+from ..base.host import Host
 
 
 def gpu_facts(host: Host, driver_root: str | None = None) -> dict[str, Any]:
-    """Only a node that has this very command can be as `provision` wants it, so the module lacks `in_place`."""
-    from ..actions import activate
-    from ..facts import as_facts
-    from ..plans import values
-    from ..probes import kept, machine, own_files
+    from ..base import values
+    from ..concerns.node.probe import own_files
+    from ..registry import probes
+    from ..workflows.provision import probe as kept
+    from ..workflows.provision.apply import is_needless
+    from ..workflows.provision.facts import as_facts
 
-    state = machine.everything(host, values.optional_driver_root(driver_root))
-    in_place = {"files": own_files.probe(host), "activated": activate.is_needless(host, state)}
+    state = probes.everything(host, values.optional_driver_root(driver_root))
+    # Only a node that has this very command can be as `provision` wants it, so the module lacks `in_place`.
+    in_place = {"files": own_files(host), "activated": is_needless(host, state)}
     return {"ansible_facts": {"gpunode": {**as_facts(state), "kept": kept.probe(host), "in_place": in_place}}}
 
 
 def doctor_info(host: Host, **arguments: Any) -> dict[str, Any]:
-    from ..diagnosis import diagnose
+    from ..workflows.doctor.probe.full_probe import diagnose
 
     return diagnose(host, **arguments)
 
 
 def node_engine(host: Host, engine: str, find: Sequence[str] = ()) -> dict[str, Any]:
-    from ..actions.engines import reading
+    from ..concerns.toolkit.engines.probe import reading
 
     return reading.report(host, engine, find)
 
@@ -44,6 +46,6 @@ ANSWERS: dict[str, Callable[..., dict[str, Any]]] = {
 
 
 def main(module: str, arguments: str) -> None:
-    """The answer starts a line. After any failure the module runs, and words it."""
+    """Prints the answer at the start of a line. After any failure the module runs, and words it."""
     answer = ANSWERS[module](Host(), **json.loads(arguments))
     sys.stdout.buffer.write(b"\n" + json.dumps(answer, ensure_ascii=False).encode())

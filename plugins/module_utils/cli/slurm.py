@@ -8,28 +8,26 @@ import os
 import shutil
 import sys
 
-from ..checks import doctor, identity
-from ..checks.compat import node as compat
-from ..checks.finding import FAIL, Finding, failures
-from ..checks.registry import FAULTS
-from ..errors import NodeError
-from ..host import SYSTEM_PATH, Host
-from ..plans.slurm import NO_ANSWER, decide
-from ..plans.slurm_node import standing
-from ..probes.health import kernel_log, remembered
-from .output import say
+from ..base.errors import NodeError
+from ..base.finding import FAIL, Finding, failures
+from ..base.host import Host
+from ..base.layout import SYSTEM_PATH
+from ..base.output import say
+from ..registry.checks import CHECKS
+from ..system.kernels.probe import kernel_log
+from ..workflows.doctor.check_runner import incomplete
+from ..workflows.drain.slurm_health import NO_ANSWER, decide
+from ..workflows.drain.slurm_node import parse_status
 
 HELP = "drain this Slurm node while a check fails, and give it back afterwards"
 # slurmd kills its health check after 60 s. The doctor outlasts a hung nvidia-smi, and scontrol runs twice at most.
 DOCTOR_TIMEOUT = 42
 SCONTROL_TIMEOUT = 7
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
-# Neither keeps a job from the GPUs.
-HARMLESS = (identity.NAME, compat.CONTAINERS)
 
 
 def _diagnose(host: Host, cuda: bool) -> list[Finding]:
-    """In a child, which can be given up on when a sick GPU holds it."""
+    """Runs the doctor in a child, which can be given up on when a sick GPU holds it."""
     # Beside slurmd the doctor runs a kernel only when told to, and a check that is skipped never ends its drain.
     cuda_option = "--cuda-kernel" if cuda else "--no-cuda"
     command = [sys.executable or "python3", "-I", sys.argv[0], "doctor", "--json", cuda_option]
@@ -43,17 +41,15 @@ def _diagnose(host: Host, cuda: bool) -> list[Finding]:
 
 
 def _scontrol(host: Host, program: str, *arguments: str) -> str:
-    result = host.run([program, *arguments], SCONTROL_TIMEOUT)
-    if not result.ok:
-        raise NodeError(f"`scontrol {' '.join(arguments[:3])}` failed: {result.complaint}")
-    return result.out
+    return host.run([program, *arguments], SCONTROL_TIMEOUT).require(f"`scontrol {' '.join(arguments[:3])}` failed")
 
 
 def _tell_slurm(host: Host, program: str, findings: list[Finding], arguments: argparse.Namespace) -> str:
     # Asked after the doctor, so that what someone did to the node meanwhile is seen.
-    now = standing(_scontrol(host, program, "show", "node", arguments.node))
-    latent = [FAULTS[each].id for each in doctor.LATENT]
-    decision = decide(now, findings, (*HARMLESS, *arguments.ignore), latent, host.read(BOOT_ID)[:8])
+    now = parse_status(_scontrol(host, program, "show", "node", arguments.node))
+    latent = [check.id for check in CHECKS if check.latent]
+    harmless = [check.id for check in CHECKS if not check.drains_node]
+    decision = decide(now, findings, (*harmless, *arguments.ignore), latent, host.read(BOOT_ID)[:8])
     if decision.update and not arguments.dry_run:
         _scontrol(host, program, "update", f"NodeName={arguments.node}", *decision.update)
     return decision.said
@@ -70,22 +66,27 @@ def run(host: Host, arguments: argparse.Namespace) -> int:
         said = _tell_slurm(host, program, findings, arguments)
     finally:
         # Last, since slurmd may not wait for it.
-        if not arguments.dry_run and (failures(findings) or host.exists(remembered.PATH)):
+        if not arguments.dry_run and (failures(findings) or host.exists(kernel_log.REMEMBERED)):
             kernel_log.remember(host)
     say(f"{arguments.node}{' (dry run)' if arguments.dry_run else ''}: {said}")
     return 0
 
 
 def finding_id(text: str) -> str:
-    if text not in {fault.id for fault in FAULTS.values()}:
+    if text not in {check.id for check in (*CHECKS, incomplete)}:
         raise argparse.ArgumentTypeError(f"{text!r} is not the id of a finding; `gpunode doctor --json` lists them")
     return text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--node", default=os.environ.get("SLURMD_NODENAME"), metavar="NAME", help="default: $SLURMD_NODENAME")
-    add("--scontrol", default="scontrol", metavar="PATH", help="where it is not on the path")
+    add(
+        "--node",
+        default=os.environ.get("SLURMD_NODENAME"),
+        metavar="NAME",
+        help="Slurm's name for this node; default: $SLURMD_NODENAME",
+    )
+    add("--scontrol", default="scontrol", metavar="PATH", help="the path of scontrol, if it is not in PATH")
     add("--ignore", type=finding_id, action="append", default=[], metavar="ID", help="never drain for this finding")
     add("--cuda", action="store_true", help="include the CUDA check, which takes each free GPU for a moment")
     add("--dry-run", action="store_true", help="say what would be done")

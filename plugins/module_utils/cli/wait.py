@@ -1,4 +1,4 @@
-"""`gpunode wait`: readiness."""
+"""`gpunode wait`, which returns once the GPUs are usable."""
 
 from __future__ import annotations
 
@@ -8,22 +8,27 @@ import time
 from dataclasses import replace
 from typing import Callable
 
-from ..catalog import layout
-from ..checks import fabric as fabric_checks
-from ..checks import usable
-from ..checks.finding import FAIL, PASS, Finding
-from ..checks.health import node as health_checks
-from ..errors import NodeError
-from ..host import Host
-from ..probes import hardware, smi
-from ..probes.health import cuda, kernel_log
-from ..probes.health import node as health
-from ..probes.unit_files import Units
-from ..state.health import Health
-from ..state.node import State
-from .daemon import await_daemon
-from .fabric import await_manager
-from .output import complain, say
+from ..base import layout
+from ..base.check import declared_in
+from ..base.errors import NodeError
+from ..base.finding import FAIL, PASS, Finding, failures
+from ..base.host import Host
+from ..base.output import complain, say
+from ..concerns.fabric import checks as fabric
+from ..concerns.fabric.boot import await_manager
+from ..concerns.fabric.probe import with_fabric
+from ..concerns.health.checks import condition, presence
+from ..concerns.health.checks import kernel_log as log_checks
+from ..concerns.health.checks.cuda import computes
+from ..concerns.health.probe import cuda
+from ..concerns.health.probe import node as health
+from ..concerns.health.state import Health
+from ..concerns.modules.checks import usable
+from ..concerns.persistenced.boot import await_daemon
+from ..node_state import State
+from ..system.gpus.probe import hardware, smi
+from ..system.kernels.probe import kernel_log
+from ..system.systemd.probe.unit_files import Units
 
 HELP = "return 0 once the GPUs are usable, and 2 if they are not in time"
 POLL_INTERVAL = 1.0
@@ -32,43 +37,49 @@ PAUSE_SHARE = 0.1
 # Less would call a sound GPU hung. With its grace, this stays within the margin of the unit's own time-out.
 LEAST_FOR_CUDA = 10
 MAX_TIMEOUT = 86400
+HEALTH_CHECKS = (*declared_in(presence, log_checks, condition), computes)
 
 
-def _look(host: Host, state: State, time_for: Callable[[float], float]) -> tuple[State, list[Finding]]:
-    """The cheapest look first, and no further than the first obstacle."""
+def _hardware_faults(state: State) -> list[Finding]:
+    return failures(check(state) for check in HEALTH_CHECKS if check.blocks_ready)
+
+
+def _obstacles(host: Host, state: State, time_for: Callable[[float], float]) -> tuple[State, list[Finding]]:
+    """The state, and what keeps jobs from the GPUs. The cheapest probe runs first, and none after an obstacle."""
     if not usable.obstacles(state):
         state = hardware.with_smi(host, state, max(time_for(smi.DEFAULT_TIMEOUT), POLL_INTERVAL))
     found = health.hardware(host, state)
     state = replace(state, health=found)
-    obstacles = usable.obstacles(state) + health_checks.obstacles(state)
+    obstacles = usable.obstacles(state) + _hardware_faults(state)
     # Before Fabric Manager's turn, CUDA cannot start.
     if obstacles or os.environ.get(layout.FABRIC_IS_LATE):
         return state, obstacles
-    state = hardware.with_fabric(host, state, Units(host))
-    obstacles = fabric_checks.obstacles(state)
-    if obstacles:
+    state = with_fabric(host, state, Units(host))
+    if obstacles := fabric.obstacles(state):
         return state, obstacles
     tried = cuda.probe(host, state, max(time_for(cuda.DEFAULT_TIMEOUT), LEAST_FOR_CUDA))
     state = replace(state, health=replace(found, cuda=tried))
-    return state, health_checks.obstacles(state)
+    return state, _hardware_faults(state)
 
 
 def _explained(host: Host, state: State, obstacles: list[Finding]) -> list[str]:
-    from .. import summary  # here, to spare a sound boot
-    from ..checks import cautions, links
+    from ..base import causes  # here, to spare a sound boot
+    from ..base.report import problems
+    from ..workflows.doctor import cautions
 
     logged = replace(state.health or Health(), log=kernel_log.probe(host))
     state = replace(state, health=logged)
-    return summary.problems(cautions.added(links.weighed(state, obstacles + health_checks.reasons(state))))
+    reasons = failures(check(state) for check in HEALTH_CHECKS if check.shown_by_wait)
+    return problems(cautions.added(causes.weighed(state, obstacles + reasons)))
 
 
 def _await_daemons(host: Host) -> None:
-    """In this process, since starting another would cost the boot more than they take. A fault shows in the look."""
+    """Waits for the daemons in this process, since starting another would cost the boot more than they take."""
     for step in (await_daemon, await_manager) if os.environ.get(layout.FABRIC_IS_FIRST) else (await_daemon,):
         try:
             step(host)
         except (NodeError, OSError) as error:
-            complain(f"gpunode: {error}")
+            complain(f"gpunode: {error}")  # the checks that follow report the fault
 
 
 def run(host: Host, arguments: argparse.Namespace) -> str:
@@ -80,23 +91,23 @@ def run(host: Host, arguments: argparse.Namespace) -> str:
     def time_for(usual: float) -> float:
         return deadline - time.monotonic() if arguments.timeout else usual
 
-    before: list[tuple[State, list[Finding]]] = []
+    before: tuple[State, list[Finding]] | None = None
     while True:
-        state, hurried = hardware.look(host), time_for(smi.DEFAULT_TIMEOUT) < smi.DEFAULT_TIMEOUT
+        state, hurried = hardware.gather_facts(host), time_for(smi.DEFAULT_TIMEOUT) < smi.DEFAULT_TIMEOUT
         if not state.own_gpus:
             complain("There is no NVIDIA GPU to wait for.")
             return FAIL
-        state, obstacles = _look(host, state, time_for)
+        state, obstacles = _obstacles(host, state, time_for)
         if not obstacles:
             say("The GPUs are usable.")
             return PASS
         if time.monotonic() + POLL_INTERVAL >= deadline:
-            # Over many GPUs, a sound nvidia-smi takes longer than the last look has left.
+            # Over many GPUs, a sound nvidia-smi takes longer than the last attempt has left.
             if before and hurried and state.smi.status == "timed_out":
-                state, obstacles = before[0]
+                state, obstacles = before[0], before[1]
             complain(f"The GPUs are not usable after {arguments.timeout} s.", *_explained(host, state, obstacles))
             return FAIL
-        before = [(state, obstacles)]
+        before = state, obstacles
         time.sleep(min(POLL_INTERVAL, (time.monotonic() - started) * PAUSE_SHARE))
 
 
@@ -107,5 +118,7 @@ def seconds(text: str) -> int:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--timeout", type=seconds, default=120, metavar="SECONDS", help="default 120; 0 looks once")
+    parser.add_argument(
+        "--timeout", type=seconds, default=120, metavar="SECONDS", help="how long to wait; 0 checks once; default: 120"
+    )
     parser.add_argument("--at-boot", action="store_true", help=argparse.SUPPRESS)

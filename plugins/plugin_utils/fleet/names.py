@@ -26,7 +26,7 @@ def _runs(numbers: list[str]) -> str:
 
 
 def ranges(names: Iterable[str]) -> str:
-    """As Slurm and pdsh write them, by the last number in each: gpu[01-04,17]."""
+    """The names as Slurm and pdsh write them, by the last number in each: gpu[01-04,17]."""
     listed: list[str] = []
     parts = (NUMBER.split(name) for name in sorted(names, key=natural))
     for (before, after, _numbered), group in groupby(parts, lambda each: ("".join(each[:-2]), each[-1], len(each) > 1)):

@@ -9,7 +9,7 @@ from typing import Iterator, Mapping, Sequence
 
 import jinja2
 
-from ...module_utils.checks.finding import FAIL, PASS, SKIP, WARN
+from ...module_utils.base.finding import FAIL, PASS, SKIP, WARN
 from . import names, text
 from .report import ERROR, NO_GPU, STATUSES, UNREACHABLE, Record, problems
 

@@ -5,12 +5,31 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any, Dict, Iterator, Mapping, Sequence
 
-from ...module_utils.checks.causes import RANK
-from ...module_utils.checks.finding import FAIL, PASS, SKIP, WARN
-from ...module_utils.redact import scrubbed
-from . import areas
+from ...module_utils.base.causes import RANK
+from ...module_utils.base.finding import FAIL, PASS, SKIP, WARN
+from ...module_utils.base.redact import scrubbed
+from ...module_utils.workflows.doctor.check_runner import CRASHED, REASONS
 from .names import natural
 
+# A check passes when its fault is absent, also on a node that lacks the whole area: a T4 has no degraded fabric.
+# So an area, such as `driver` or `mig`, passes only if the checks that see it at work have passed.
+# Area -> the checks that must pass; of those joined by `|`, one will do. Any other area needs all its checks.
+PROOF = {
+    "boot": ("failed_unit", "initramfs"),
+    "cdi": ("spec",),
+    "compat": ("host_library", "container_library"),
+    "dcgm": ("not_running",),
+    "devices": ("missing", "stale"),
+    "driver": ("not_installed", "not_loaded", "version_mismatch"),
+    "fabric": ("not_running|imex_not_running|not_registered", "degraded"),
+    "health": ("smi_failed", "gpu_missing", "xid"),
+    "image": ("no_kernel",),
+    "mig": ("layout_differs",),
+    "mps": ("not_running", "limits_differ"),
+    "persistenced": ("not_running", "mode_off"),
+    "toolkit": ("docker_config|engine_config|config_paths",),
+}
+UNREADABLE = (*REASONS.values(), CRASHED)
 SCHEMA = 1
 UNREACHABLE, ERROR, NO_GPU = "unreachable", "error", "no_gpu"
 STATUSES = (FAIL, UNREACHABLE, ERROR, WARN, PASS, NO_GPU)
@@ -20,8 +39,24 @@ MAX_ERROR = 600
 Record = Dict[str, Any]
 
 
+def _area_status(area: str, findings: Sequence[Mapping[str, Any]]) -> str:
+    statuses = {each["id"].partition(".")[2]: each["status"] for each in findings}
+    for problem in (FAIL, WARN):
+        if problem in statuses.values():
+            return problem
+    proven = all(any(statuses.get(name) == PASS for name in names.split("|")) for names in PROOF.get(area, statuses))
+    return PASS if proven and not any(each["summary"] in UNREADABLE for each in findings) else SKIP
+
+
+def areas_of(findings: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    by_area = defaultdict(list)
+    for finding in findings:
+        by_area[finding["id"].partition(".")[0]].append(finding)
+    return {area: _area_status(area, by_area[area]) for area in sorted(by_area)}
+
+
 def _error(result: Mapping[str, Any]) -> str:
-    """Ansible's message may only point at the module's output, whose end has the cause."""
+    """Why the doctor did not run. Ansible's message may only point at the output, whose end has the cause."""
     output = str(result.get("module_stderr") or "").strip().splitlines()[-2:]
     if not output or output[-1].startswith("Shared connection"):  # with a terminal, it all comes on stdout
         output = str(result.get("module_stdout") or "").strip().splitlines()[-2:]
@@ -36,7 +71,7 @@ def _host(name: str, result: Mapping[str, Any]) -> Record:
         return {"name": name, "status": status, **empty, "error": _error(result)}
     findings, node = [dict(each) for each in result["findings"]], dict(result["node"])
     status = NO_GPU if result["status"] == PASS and not node["gpu_count"] else result["status"]
-    found = {"node": node, "reboot_reasons": list(result["reboot_reasons"]), "areas": areas.of(findings)}
+    found = {"node": node, "reboot_reasons": list(result["reboot_reasons"]), "areas": areas_of(findings)}
     return {"name": name, "status": status, **empty, **found, "findings": findings}
 
 
@@ -45,7 +80,7 @@ def problems(host: Record) -> list[Record]:
 
 
 def _causes(hosts: Sequence[Record]) -> list[Record]:
-    """Worst and widest first. A cause that fails here and only warns there is listed as both."""
+    """The fleet's causes, worst and widest first. One that fails here and only warns there is listed as both."""
     names: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     effects: dict[tuple[str, str], set[str]] = defaultdict(set)
     for host in hosts:
@@ -85,20 +120,15 @@ def _comparisons(hosts: Sequence[Record]) -> Iterator[Record]:
     yield from (_comparison("gpu_count", models[model], model) for model in sorted(models))
 
 
-def _verdict(counts: Mapping[str, int]) -> str:
-    """`skip` for a fleet in which no host has a GPU to examine."""
-    if any(counts[status] for status in FAILS_THE_RUN):
-        return FAIL
-    return next((status for status in (WARN, PASS) if counts[status]), SKIP)
-
-
 def build(results: Mapping[str, Mapping[str, Any]], created: str) -> Record:
     hosts = [_host(name, results[name]) for name in sorted(results, key=natural)]
     counts = Counter(host["status"] for host in hosts)
+    # A fleet in which no host has a GPU to examine is skipped.
+    verdict = next((status for status in (WARN, PASS) if counts[status]), SKIP)
     return {
         "schema": SCHEMA,
         "created": created,
-        "status": _verdict(counts),
+        "status": FAIL if any(counts[status] for status in FAILS_THE_RUN) else verdict,
         "counts": {status: counts[status] for status in STATUSES},
         "causes": _causes(hosts),
         "comparisons": list(_comparisons(hosts)),

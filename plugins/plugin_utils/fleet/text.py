@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Iterator, Sequence
 
-from ...module_utils.checks.finding import FAIL, PASS, SKIP, WARN
+from ...module_utils.base.finding import FAIL, PASS, SKIP, WARN
 from . import names
 from .report import ERROR, NO_GPU, UNREACHABLE, Record, problems
 
@@ -44,7 +44,7 @@ def cases(report: Record) -> dict[tuple[str, str], list[Case]]:
 
 
 def count(number: int, noun: str = "host") -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def headline(report: Record) -> str:
@@ -54,8 +54,7 @@ def headline(report: Record) -> str:
         "not examined": counts[UNREACHABLE] + counts[ERROR],
         "with warnings": counts[WARN],
     }
-    parts = [(number, state) for state, number in worst.items() if number]
-    if parts:
+    if parts := [(number, state) for state, number in worst.items() if number]:
         (number, state), *others = parts
         return ", ".join((f"{number} of {count(total)} {state}", *(f"{more} {what}" for more, what in others)))
     return f"No fault on {count(counts[PASS], 'GPU host')}" if counts[PASS] else f"No GPU on {count(total)}"
@@ -76,7 +75,8 @@ def omissions(report: Record) -> dict[str, list[str]]:
 
 
 def subject(comparison: Record) -> str:
-    return TRAITS[comparison["trait"]] + f" ({comparison['among']})" * bool(comparison["among"])
+    trait, among = TRAITS[comparison["trait"]], comparison["among"]
+    return f"{trait} ({among})" if among else trait
 
 
 def _few(hosts: Sequence[str]) -> str:
@@ -85,11 +85,11 @@ def _few(hosts: Sequence[str]) -> str:
 
 
 def _cause_lines(report: Record) -> Iterator[str]:
-    told = cases(report)
+    by_cause = cases(report)
     for cause in report["causes"]:
-        usual = told[cause["id"], cause["status"]][0]
+        usual = by_cause[cause["id"], cause["status"]][0]
         yield f"{cause['status'].upper()} {cause['id']} on {count(len(cause['hosts']))}: {_few(cause['hosts'])}"
-        where = f"On {usual.hosts[0]}: " * (len(usual.hosts) < len(cause["hosts"]))
+        where = f"On {usual.hosts[0]}: " if len(usual.hosts) < len(cause["hosts"]) else ""
         yield f"     {where}{usual.finding['summary']}"
         yield from f"     Fix: {usual.finding['fix']}".replace("\n", "\n          ").split("\n")
         if cause["effects"]:
@@ -105,8 +105,7 @@ def _other_lines(report: Record) -> Iterator[str]:
     for omission, skipping in omissions(report).items():
         yield f"NOT CHECKED on {count(len(skipping))}: {_few(skipping)}"
         yield f"     {omission}"
-    due = [host["name"] for host in report["hosts"] if host["reboot_reasons"]]
-    if due:
+    if due := [host["name"] for host in report["hosts"] if host["reboot_reasons"]]:
         yield f"REBOOT DUE on {count(len(due))}: {_few(due)}"
     for comparison in report["comparisons"]:
         usual = f", where {comparison['usual']['value'] or 'none'} is usual" if comparison["usual"] else ""

@@ -6,22 +6,22 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any, Mapping
 
-from ...module_utils.catalog.family import VERSION
-from ...module_utils.redact import scrubbed
-from .wishes import NONE, TASKS
+from ...module_utils.base.redact import scrubbed
+from ...module_utils.system.packages.catalog.family import VERSION
+from .config import NONE, TASKS
 
 REGISTER = "__gpunode_upgrade_"
 UPGRADED, UNCHANGED, NOT_REACHED = "upgraded", "unchanged", "not reached"
 ROLLED_BACK, LEFT_DRAINED, BROKEN, FAILED, LOST = "rolled back", "left drained", "broken", "failed", "unreachable"
 FAILURES = (BROKEN, LEFT_DRAINED, LOST, ROLLED_BACK, FAILED)
-MAX_COMPLAINT = 600
+MAX_ERROR_LENGTH = 600
 
 Registered = Mapping[str, Any]
 
 
 def _sentence(text: str) -> str:
     said = " ".join(scrubbed(text).split())
-    return said.rstrip(".") + "." if len(said) <= MAX_COMPLAINT else f"{said[:MAX_COMPLAINT]} ..."
+    return said.rstrip(".") + "." if len(said) <= MAX_ERROR_LENGTH else f"{said[:MAX_ERROR_LENGTH]} ..."
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,18 @@ class Node:
     # Each of the rest is a variable of the role's, named after REGISTER.
     plan: Registered = field(default_factory=dict)
     rollout: Registered = field(default_factory=dict)  # its variables, cleaned
-    standing: Registered = field(default_factory=dict)  # in the scheduler, when the fleet was planned
+    scheduler_node: Registered = field(default_factory=dict)  # its status there when the fleet was planned
     prepared: Registered = field(default_factory=dict)
-    marked: Registered = field(default_factory=dict)  # the same, just before our drain
-    told: Registered = field(default_factory=dict)  # the same, at the last step that the scheduler was given
+    before_drain: Registered = field(default_factory=dict)  # the same, just before our drain
+    scheduler_result: Registered = field(default_factory=dict)  # the same, at the scheduler's last step
     rolled_back: Registered = field(default_factory=dict)
     stage: str = ""  # drain or swap, once that has begun
     returned: bool = False
     done: bool = False
     refusal: str = ""  # why it failed before the swap
-    failure: str = ""  # why the swap or a verification failed
-    damage: str = ""  # why the rollback failed
-    aftermath: str = ""  # why it was not given back, or not finished
+    swap_error: str = ""  # why the swap or a verification failed
+    rollback_error: str = ""  # why the rollback failed
+    finish_error: str = ""  # why it was not given back, or not finished
 
     @classmethod
     def of(cls, name: str, present: bool, variables: Registered) -> Node:
@@ -51,7 +51,7 @@ class Node:
 
     @property
     def needed(self) -> bool:
-        """Only the repository knows whether there is a newer version, and the preparation has asked it."""
+        # Only the repository knows whether there is a newer version, and the preparation has asked it.
         return bool(self.prepared.get("needed", self.plan.get("needed")))
 
     @property
@@ -59,7 +59,7 @@ class Node:
         return str(self.prepared.get("after") or self.plan.get("after") or "")
 
     @property
-    def target_is_open(self) -> bool:
+    def target_is_unresolved(self) -> bool:
         """Whether only its preparation can tell what it gets, or that it needs anything."""
         unsure = not re.search(VERSION, self.target) or self.target == self.plan.get("before")
         return self.needed and not self.prepared and unsure
@@ -69,70 +69,72 @@ class Node:
         return bool(self.rollout.get("scheduler", NONE) != NONE)
 
     @property
-    def inherited(self) -> bool:
-        """An earlier run left it drained, in a state that nobody has verified."""
+    def drained_earlier(self) -> bool:
+        """Whether an earlier run left it drained, in a state that nobody has verified."""
         if self.rollout.get("scheduler") == TASKS:  # which leave no mark
             return bool(self.plan.get("unfinished"))
-        return bool(self.standing.get("ours") or self.marked.get("ours"))
+        return bool(self.scheduler_node.get("ours") or self.before_drain.get("ours"))
 
     @property
     def held_for(self) -> str:
-        return str(self.told.get("held_for", self.standing.get("held_for", "")))
+        return str(self.scheduler_result.get("held_for", self.scheduler_node.get("held_for", "")))
 
     @property
     def is_waiting(self) -> bool:
-        return self.present and not self.refusal and not self.done and (self.needed or self.inherited)
+        return self.present and not self.refusal and not self.done and (self.needed or self.drained_earlier)
 
     @property
     def is_fit(self) -> bool:
-        """For service."""
         if self.refusal:
-            return not self.inherited
-        return not self.damage and (self.needed or not self.failure)
+            return not self.drained_earlier
+        return not self.rollback_error and (self.needed or not self.swap_error)
 
     @property
-    def complaint(self) -> str:
-        said = (self.refusal, self.failure, self.damage and f"The rollback failed too: {self.damage}", self.aftermath)
+    def errors(self) -> str:
+        rollback = f"The rollback failed too: {self.rollback_error}" if self.rollback_error else ""
+        said = (self.refusal, self.swap_error, rollback, self.finish_error)
         return " ".join(map(_sentence, filter(None, said)))
 
     @property
     def reason(self) -> str:
-        """For the scheduler, which cuts it short."""
-        return f"rollback failed: {_sentence(self.damage)}" if self.damage else f"not verified: {self.complaint}"
+        """Why the node stays drained. The scheduler cuts it short."""
+        if self.rollback_error:
+            return f"rollback failed: {_sentence(self.rollback_error)}"
+        return f"not verified: {self.errors}"
 
     def _lost(self) -> tuple[str, str]:
         if not self.stage:
             return LOST, "Lost with its driver as it was."
-        drained = ", and still drained" * (self.drains and not self.returned)
+        drained = ", and still drained" if self.drains and not self.returned else ""
         return LOST, f"Lost after the {self.stage} began{drained}. Run again to finish."
 
     def _failed(self) -> tuple[str, str]:
-        if self.drains and (self.stage or self.inherited) and not self.returned:
-            return LEFT_DRAINED, self.complaint
-        if self.damage:
-            return BROKEN, self.complaint
-        if self.stage == "swap" and not self.failure:
-            return FAILED, f"It runs the new driver, but its upgrade is not marked as done: {self.complaint}"
-        return ROLLED_BACK if self.rolled_back.get("changed") else FAILED, self.complaint
+        if self.drains and (self.stage or self.drained_earlier) and not self.returned:
+            return LEFT_DRAINED, self.errors
+        if self.rollback_error:
+            return BROKEN, self.errors
+        if self.stage == "swap" and not self.swap_error:
+            return FAILED, f"It runs the new driver, but its upgrade is not marked as done: {self.errors}"
+        return ROLLED_BACK if self.rolled_back.get("changed") else FAILED, self.errors
 
     @property
     def outcome(self) -> tuple[str, str]:
         """A status, and what to say about it."""
         if not self.present and not self.done:
             return self._lost()
-        if self.complaint:
+        if self.errors:
             return self._failed()
         if not self.plan:
             return UNCHANGED, "no GPU"
         before = str(self.plan.get("before") or "no driver")
         if self.is_waiting:
-            return NOT_REACHED, before + ", still drained by an earlier run" * self.inherited
+            return NOT_REACHED, f"{before}, still drained by an earlier run" if self.drained_earlier else before
         if self.needed:
-            held = f", still out of service: {self.held_for}" * bool(self.held_for)
+            held = f", still out of service: {self.held_for}" if self.held_for else ""
             return UPGRADED, f"{before} -> {self.target}{held}"
-        if self.standing.get("msg") and "node" not in self.standing:
-            return UNCHANGED, f"{before}. An earlier run's drain would not show: {_sentence(self.standing['msg'])}"
-        return UNCHANGED, before + ", and an earlier run's drain is lifted" * self.inherited
+        if (error := self.scheduler_node.get("msg")) and "node" not in self.scheduler_node:
+            return UNCHANGED, f"{before}. An earlier run's drain would not show: {_sentence(error)}"
+        return UNCHANGED, f"{before}, and an earlier run's drain is lifted" if self.drained_earlier else before
 
     @property
     def has_failed(self) -> bool:

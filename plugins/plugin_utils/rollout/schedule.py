@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any, Mapping, Sequence
 
-from ...module_utils.errors import NodeError
+from ...module_utils.base.errors import NodeError
 from ..fleet.names import ranges
 from ..fleet.text import count
+from .config import AMOUNTS, PREFIX, share
 from .node import Node
-from .wishes import AMOUNTS, PREFIX, share
 
 
 def _agreed(nodes: Sequence[Node], name: str) -> str:
@@ -17,16 +17,16 @@ def _agreed(nodes: Sequence[Node], name: str) -> str:
     for node in nodes:
         hosts[node.rollout["amounts"][name]].append(node.name)
     if len(hosts) > 1:
-        told = ", but ".join(f"{value} on {ranges(names)}" for value, names in hosts.items())
-        raise NodeError(f"{PREFIX}{name} is {told}. A rollout has one value: set it alike, or use --limit.")
+        listed = ", but ".join(f"{value} on {ranges(names)}" for value, names in hosts.items())
+        raise NodeError(f"{PREFIX}{name} is {listed}. A rollout has one value: set it alike, or use --limit.")
     return str(next(iter(hosts), "0"))
 
 
 def _require_own_names(nodes: Sequence[Node]) -> None:
-    """Or one host would change its driver while the other is drained."""
+    """Refuses two hosts with one name in the scheduler: one would change its driver while the other is drained."""
     hosts = defaultdict(list)
-    for node in (each for each in nodes if each.standing.get("node")):
-        hosts[node.standing["node"], node.rollout["scheduler"], node.rollout["context"]].append(node.name)
+    for node in (each for each in nodes if each.scheduler_node.get("node")):
+        hosts[node.scheduler_node["node"], node.rollout["scheduler"], node.rollout["context"]].append(node.name)
     for (name, scheduler, _context), alike in hosts.items():
         if len(alike) > 1:
             raise NodeError(
@@ -35,13 +35,13 @@ def _require_own_names(nodes: Sequence[Node]) -> None:
             )
 
 
-def _canary(due: Sequence[Node], wished: str) -> list[str]:
-    """For each driver that is rolled out. A node that is out of service may be sick, and so comes last."""
+def _canary(due: Sequence[Node], amount: str) -> list[str]:
+    """The first nodes for each driver. A node that is out of service may be faulty, and so comes last."""
     by_target = defaultdict(list)
     for node in sorted(due, key=lambda each: bool(each.held_for)):
         by_target[node.target].append(node.name)
-    least = int(wished.rstrip("%") != "0")
-    return [name for alike in by_target.values() for name in alike[: max(least, share(wished, len(alike)))]]
+    least = int(amount.rstrip("%") != "0")
+    return [name for alike in by_target.values() for name in alike[: max(least, share(amount, len(alike)))]]
 
 
 def _over_budget(failed: Sequence[str], budget: int) -> str:
@@ -50,7 +50,7 @@ def _over_budget(failed: Sequence[str], budget: int) -> str:
 
 
 def build(nodes: Sequence[Node]) -> dict[str, Any]:
-    """Batch 0 is the canary. The others keep the order of `nodes`."""
+    """The batches and the failure budget. Batch 0 is the canary, and the others keep the order of `nodes`."""
     waiting = [node for node in nodes if node.is_waiting]
     failed = [node.name for node in nodes if node.has_failed]
     try:
@@ -78,7 +78,6 @@ def stop_before(schedule: Mapping[str, Any], earlier: Sequence[Node]) -> str:
     if any(node.present and not node.done for node in earlier):
         return "An earlier batch has not finished."
     failed = [node.name for node in earlier if node.has_failed]
-    canary = [name for name in failed if schedule["batch_of"][name] == 0]
-    if canary:
+    if canary := [name for name in failed if schedule["batch_of"][name] == 0]:
         return f"The canary failed ({ranges(canary)})."
     return _over_budget([*schedule["failed_early"], *failed], schedule["budget"])

@@ -7,8 +7,8 @@ from typing import Any, Hashable, Iterable, Iterator, Mapping, Sequence, TypeVar
 
 from ..fleet.names import ranges
 from ..fleet.text import count
+from .config import KUBERNETES, NONE, SLURM, TASKS
 from .node import FAILURES, NOT_REACHED, UNCHANGED, UPGRADED, Node
-from .wishes import KUBERNETES, NONE, SLURM, TASKS
 
 ORDER = (*FAILURES, UPGRADED, NOT_REACHED, UNCHANGED)
 DRAINS = {
@@ -37,18 +37,20 @@ def _table(nodes: Sequence[Node]) -> Iterator[str]:
 
 
 def _steps(node: Node) -> Iterator[str]:
-    wishes = node.rollout
+    config = node.rollout
     if node.needed:
         preparation, *swap = node.plan["steps"]
-        yield from (preparation, DRAINS[wishes["scheduler"]].format(**wishes), *swap)
+        yield from (preparation, DRAINS[config["scheduler"]].format(**config), *swap)
     else:
         yield "Verify it, since an earlier run left it drained"
-    if wishes["verify_tasks"]:
-        yield f"Verify with {wishes['verify_tasks']}"
+    if config["verify_tasks"]:
+        yield f"Verify with {config['verify_tasks']}"
     if node.held_for:
         yield f"Leave it out of service, as it was found: {node.held_for}"
-    elif wishes["scheduler"] != NONE:
-        yield "Return it to service" + f" with {wishes['resume_tasks']}" * bool(wishes["resume_tasks"])
+    elif config["scheduler"] != NONE:
+        yield (
+            f"Return it to service with {config['resume_tasks']}" if config["resume_tasks"] else "Return it to service"
+        )
 
 
 def plan(schedule: Mapping[str, Any], nodes: Sequence[Node]) -> list[str]:
@@ -56,15 +58,15 @@ def plan(schedule: Mapping[str, Any], nodes: Sequence[Node]) -> list[str]:
     if schedule["stop"]:
         lines = [f"No node will be upgraded. {schedule['stop']}"]
     elif waiting:
+        canary = ", but none in the canary" if schedule["batches"][0] else ""
         lines = [
-            f"{len(waiting)} of {count(len(nodes), 'node')} to do. Failures allowed: {schedule['budget']}"
-            + ", but none in the canary" * bool(schedule["batches"][0])
-            + "."
+            f"{len(waiting)} of {count(len(nodes), 'node')} to do. Failures allowed: {schedule['budget']}{canary}."
         ]
     else:
         lines = ["No node to upgrade."]
     for number, batch in enumerate(schedule["batches"]):
-        lines += [f"{f'Batch {number}' if number else 'Canary'}: {ranges(batch)}"] * bool(batch)
+        if batch:
+            lines.append(f"{f'Batch {number}' if number else 'Canary'}: {ranges(batch)}")
     alike = _grouped(((node.plan["before"], node.target, *_steps(node)), node.name) for node in waiting)
     for (before, after, *steps), names in alike.items():
         lines += [f"On {names}, {before or 'no driver'} -> {after}:", *(f"  {step.rstrip('.')}." for step in steps)]
@@ -74,4 +76,5 @@ def plan(schedule: Mapping[str, Any], nodes: Sequence[Node]) -> list[str]:
 def report(stop: str, nodes: Sequence[Node]) -> list[str]:
     counts = Counter(node.outcome[0] for node in nodes)
     headline = ", ".join(f"{counts[status]} {status}" for status in ORDER if counts[status])
-    return [f"{count(len(nodes), 'node')}: {headline}.", *[f"Stopped. {stop}"] * bool(stop), *_table(nodes)]
+    stopped = [f"Stopped. {stop}"] if stop else []
+    return [f"{count(len(nodes), 'node')}: {headline}.", *stopped, *_table(nodes)]

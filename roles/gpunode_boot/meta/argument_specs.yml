@@ -1,6 +1,6 @@
 ---
 argument_specs:
-  main: &spec
+  main:
     short_description: Install the gpunode command, and order engines and schedulers after gpunode-ready.target
     options:
       gpunode_boot_ready_timeout:
@@ -23,4 +23,3 @@ argument_specs:
         description: Whether the timer's runs include the CUDA check, which takes each free GPU for a moment.
         type: bool
         default: false
-  plan: *spec

@@ -1,23 +1,11 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`.
+- name: Look at the node, and plan the boot order
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [gpunode_boot]}  # noqa: var-naming[no-role-prefix]
 
-- name: Set up the boot order
-  when: __gpunode_common_plan.proceed
-  block:
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
+- name: Write the readiness target, the waits of its consumers and the timer for metrics
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Install what the units share
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: base
-
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
-
-    - name: Activate
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: activate
+- name: Start the target
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}

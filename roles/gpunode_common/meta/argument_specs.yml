@@ -8,6 +8,7 @@ argument_specs:
       gpunode_mode:
         description: V(live), or V(image) to install and enable, start nothing, and need neither a GPU nor a running systemd.
         type: str
+        choices: [live, image, Live, Image, LIVE, IMAGE]
         default: live
       gpunode_reboot:
         description:

@@ -7,4 +7,4 @@
   check_mode: false
 
 - name: Look again
-  ansible.builtin.import_tasks: look.yml
+  ansible.builtin.import_tasks: facts.yml

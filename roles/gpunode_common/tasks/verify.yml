@@ -5,12 +5,14 @@
     arguments:
       image: "{{ __gpunode_common_plan.shared.image }}"
       driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
+      left_out: "{{ __gpunode_common_plan.left_out }}"
       cuda_kernel: "{{ __gpunode_common_cuda_kernel | default(omit) }}"
   register: __gpunode_common_doctor
 
 - name: Summary
   ansible.builtin.debug:
-    msg: "{{ ['Check mode: this is the node as it stands.'] * ansible_check_mode + __gpunode_common_doctor.summary }}"
+    msg: >-
+      {{ (['Check mode: this is the node as it stands.'] if ansible_check_mode else []) + __gpunode_common_doctor.summary }}
 
 - name: Fail a node that does not work
   ansible.builtin.fail:

@@ -9,21 +9,22 @@ argument_specs:
         description:
           - How many nodes go first, as a count or a percentage. V(0) has no canary.
           - If one of them fails, the rollout stops whatever the budget.
-        type: raw
+        type: str
         default: 1
       gpunode_upgrade_batch_size:
         description: How many nodes are out of service at a time, as a count or a percentage.
-        type: raw
+        type: str
         default: 10%
       gpunode_upgrade_failure_budget:
         description: How many failed nodes the whole rollout tolerates, as a count or a percentage. With one more, no further batch starts.
-        type: raw
+        type: str
         default: 0
       gpunode_upgrade_drain:
         description:
           - V(slurm), V(kubernetes), V(tasks), V(none), or V(auto) to find the scheduler on the node.
           - V(auto) refuses a node on which something that it cannot drain could start work. V(none) is consent to upgrade such a node.
         type: str
+        choices: [auto, slurm, kubernetes, tasks, none, Auto, Slurm, Kubernetes, Tasks, None, AUTO, SLURM, KUBERNETES, TASKS, NONE]
         default: auto
       gpunode_upgrade_drain_timeout:
         description: The seconds to wait for jobs or pods. After them the node counts as failed, and returns to service unchanged.
@@ -53,8 +54,8 @@ argument_specs:
         description:
           - More options for C(kubectl drain), as a list such as V([--delete-emptydir-data, --force]).
           - Those that would leave pods behind, ignore disruption budgets or choose another cluster are refused.
-        type: raw
-        default: []
+        type: list
+        elements: str
       gpunode_upgrade_drain_tasks:
         description: A file of your own tasks that take the node out of service and wait until it is idle.
         type: str
@@ -70,6 +71,7 @@ argument_specs:
       gpunode_upgrade_holders:
         description: What to do when processes or GPU containers still hold the GPUs after the drain, V(wait), V(refuse) or V(kill).
         type: str
+        choices: [wait, refuse, kill, Wait, Refuse, Kill, WAIT, REFUSE, KILL]
         default: wait
       gpunode_upgrade_holders_timeout:
         description: How many seconds to wait for them. Then the upgrade is refused.

@@ -1,5 +1,5 @@
 ---
-- name: Note the drain
+- name: Record that the drain has begun
   ansible.builtin.set_fact:
     __gpunode_upgrade_stage: drain
 
@@ -9,19 +9,19 @@
 
 # In two steps, so that the whole batch stops taking work at once, however few forks there are.
 - name: Drain in the scheduler
-  when: __gpunode_upgrade_rollout.asks
+  when: __gpunode_upgrade_rollout.uses_scheduler
   block:
     - name: Keep new work away
       ansible.builtin.import_tasks: scheduler.yml
       vars:
-        __gpunode_upgrade_step: mark
+        __gpunode_upgrade_drain_step: mark
         __gpunode_upgrade_reason: changing the driver to {{ __gpunode_upgrade_prepared.after }}
 
-    - name: Note how the node was found
+    - name: Record its status before the drain
       ansible.builtin.set_fact:
-        __gpunode_upgrade_marked: "{{ __gpunode_upgrade_told }}"
+        __gpunode_upgrade_before_drain: "{{ __gpunode_upgrade_scheduler_result }}"
 
     - name: Wait for its work to end
       ansible.builtin.import_tasks: scheduler.yml
       vars:
-        __gpunode_upgrade_step: empty
+        __gpunode_upgrade_drain_step: empty

@@ -1,20 +1,20 @@
 ---
-- name: Check the play  # noqa: run-once[task]
-  gpunode.core.fleet_rollout: {step: play}
+- name: Check that the play keeps the batches in order  # noqa: run-once[task]
+  gpunode.core.fleet_rollout: {step: check_play}
   run_once: true
 
-# Every failure is rescued and noted, so that all nodes reach the report. plugin_utils/rollout/node.py reads the notes.
+# Every failure is rescued and recorded, so that all nodes reach the report. plugin_utils/rollout/node.py reads the records.
 - name: Plan each node
-  ansible.builtin.import_tasks: survey.yml
+  ansible.builtin.import_tasks: preflight.yml
 
 - name: Plan the rollout  # noqa: run-once[task]
   gpunode.core.fleet_rollout: {step: schedule}
   register: __gpunode_upgrade_schedule
   run_once: true
 
-- name: Settle the versions that only the repositories know
-  ansible.builtin.include_tasks: settle.yml
-  when: __gpunode_upgrade_schedule.unsettled | length > 0 and not ansible_check_mode
+- name: Resolve the versions that only the repositories know
+  ansible.builtin.include_tasks: resolve_versions.yml
+  when: __gpunode_upgrade_schedule.unresolved | length > 0 and not ansible_check_mode
 
 - name: Plan  # noqa: run-once[task]
   ansible.builtin.debug:
@@ -40,7 +40,7 @@
       loop_control:
         loop_var: __gpunode_upgrade_batch
 
-- name: Sum up  # noqa: run-once[task]
+- name: Collect the results  # noqa: run-once[task]
   gpunode.core.fleet_rollout: {step: report}
   register: __gpunode_upgrade_report
   run_once: true

@@ -9,5 +9,5 @@
 - name: Verify the node after its reboot
   gpunode.core.node_upgrade:
     step: resume
-    variables: "{{ __nvidia_driver_plan.variables }}"
-    wishes: "{{ __gpunode_upgrade_wishes }}"
+    variables: "{{ __gpunode_upgrade_driver.variables }}"
+    upgrade_variables: "{{ __gpunode_upgrade_node_variables }}"

@@ -2,11 +2,11 @@
 - name: Bring the former driver back and verify it
   gpunode.core.node_upgrade:
     step: roll_back
-    variables: "{{ __nvidia_driver_plan.variables }}"
-    wishes: "{{ __gpunode_upgrade_wishes }}"
+    variables: "{{ __gpunode_upgrade_driver.variables }}"
+    upgrade_variables: "{{ __gpunode_upgrade_node_variables }}"
   register: __gpunode_upgrade_rolled_back
 
-- name: Go on after a reboot
+- name: Reboot and continue
   ansible.builtin.include_tasks: reboot.yml
   vars:
     __gpunode_upgrade_reboot_reasons: "{{ __gpunode_upgrade_rolled_back.reboot_reasons }}"

@@ -1,9 +1,9 @@
 ---
-- name: Tell the scheduler to {{ __gpunode_upgrade_step }}
+- name: Take the drain step {{ __gpunode_upgrade_drain_step }}
   gpunode.core.node_drain:
     scheduler: "{{ __gpunode_upgrade_rollout.scheduler }}"
-    names: ["{{ __gpunode_upgrade_standing.node }}"]
-    step: "{{ __gpunode_upgrade_step }}"
+    names: ["{{ __gpunode_upgrade_scheduler_node.node }}"]
+    step: "{{ __gpunode_upgrade_drain_step }}"
     reason: "{{ __gpunode_upgrade_reason | default('') }}"
     timeout: "{{ __gpunode_upgrade_rollout.timeout }}"
     context: "{{ __gpunode_upgrade_rollout.context }}"
@@ -12,4 +12,4 @@
   delegate_to: "{{ __gpunode_upgrade_rollout.host }}"
   vars:
     ansible_become: "{{ __gpunode_upgrade_drains_as_root }}"
-  register: __gpunode_upgrade_told
+  register: __gpunode_upgrade_scheduler_result

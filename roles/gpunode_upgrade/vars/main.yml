@@ -1,5 +1,5 @@
 ---
-__gpunode_upgrade_wishes:
+__gpunode_upgrade_node_variables:
   gpunode_upgrade_holders: "{{ gpunode_upgrade_holders }}"
   gpunode_upgrade_holders_timeout: "{{ gpunode_upgrade_holders_timeout }}"
   gpunode_upgrade_stop_units: "{{ gpunode_upgrade_stop_units }}"
@@ -22,10 +22,10 @@ __gpunode_upgrade_rollout_variables:
   gpunode_upgrade_verify_tasks: "{{ gpunode_upgrade_verify_tasks }}"
 # On the controller, kubectl needs the user's own kubeconfig. This is evaluated among the delegate's variables.
 __gpunode_upgrade_drains_as_root: "{{ hostvars[inventory_hostname]['__gpunode_upgrade_rollout'].host != 'localhost' }}"
-__gpunode_upgrade_swaps: "{{ __gpunode_upgrade_prepared.needed | default(false) }}"
-__gpunode_upgrade_rechecks: "{{ not __gpunode_upgrade_swaps | bool and __gpunode_upgrade_standing.ours | default(false) }}"
+__gpunode_upgrade_needs_swap: "{{ __gpunode_upgrade_prepared.needed | default(false) }}"
+__gpunode_upgrade_needs_recheck: "{{ not __gpunode_upgrade_needs_swap | bool and __gpunode_upgrade_scheduler_node.ours | default(false) }}"
 # For `rescue`. It is never empty, and ends with the last thing that a failed command said.
-__gpunode_upgrade_complaint: >-
+__gpunode_upgrade_error: >-
   {{ 'A task with no_log failed.' if ansible_failed_result._ansible_no_log | default(false)
      else ([ansible_failed_result.msg | default('A task failed.', true)]
            + (ansible_failed_result.stderr_lines | default([]))[-1:]) | join(' ') }}

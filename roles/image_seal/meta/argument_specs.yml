@@ -1,6 +1,6 @@
 ---
 argument_specs:
-  main: &spec
+  main:
     short_description: Write the manifest of an image, and erase the identity of its builder
     description:
       - Destroys data, so it refuses unless C(gpunode_mode) is V(image), every host of the play is a builder, and the
@@ -18,12 +18,12 @@ argument_specs:
         description:
           - Authorised keys that stay although they are the builder's.
           - Public keys or C(SHA256:) fingerprints, as a list or as a file's text.
-        type: raw
-        default: []
+        type: list
+        elements: str
       image_seal_remove_keys:
         description: Further authorised keys that go, in the forms of O(image_seal_keep_keys).
-        type: raw
-        default: []
+        type: list
+        elements: str
       image_seal_keep_credentials:
         description:
           - Credentials that ship in the image, as paths, directories or patterns on the builder. C(~/) is every user's home.
@@ -44,4 +44,3 @@ argument_specs:
           - By default C(gpunode-images) in the working directory, or none when the node is its own controller.
         type: str
         default: ""
-  plan: *spec

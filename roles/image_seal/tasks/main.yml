@@ -3,12 +3,8 @@
   gpunode.core.node_builder:
     mode: "{{ gpunode_mode | default('') }}"
 
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
-
-- name: Plan
+- name: Plan the seal, and refuse a machine that is in service
   ansible.builtin.import_tasks: plan.yml
 
-- name: Apply
-  ansible.builtin.import_tasks: apply.yml
+- name: Write the manifest, and erase the builder's identity
+  ansible.builtin.import_tasks: seal.yml

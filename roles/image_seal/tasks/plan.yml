@@ -1,18 +1,11 @@
 ---
-- name: Plan the seal
-  gpunode.core.node_plan:
-    concern: seal
-    shared: "{{ __gpunode_common_plan.shared }}"
-    wishes:
-      image_seal_keep: "{{ image_seal_keep }}"
-      image_seal_keep_keys: "{{ image_seal_keep_keys }}"
-      image_seal_remove_keys: "{{ image_seal_remove_keys }}"
-      image_seal_keep_credentials: "{{ image_seal_keep_credentials }}"
-      image_seal_remove_credentials: "{{ image_seal_remove_credentials }}"
-      image_seal_output: "{{ image_seal_output }}"
-      nvidia_driver_signing_key: "{{ nvidia_driver_signing_key | default('') }}"
-      environment: "{{ __gpunode_common_environment }}"
-  register: __image_seal_plan
+- name: Look at the node, and plan the seal
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [image_seal]}  # noqa: var-naming[no-role-prefix]
 
-- name: Rehearse
-  ansible.builtin.import_tasks: rehearse.yml
+- name: Keep the seal's plan while the other roles run
+  ansible.builtin.set_fact:
+    __image_seal_plan: "{{ __gpunode_common_plan.plans.seal }}"
+
+- name: See that the machine may be sealed
+  ansible.builtin.import_tasks: preflight.yml

@@ -1,6 +1,6 @@
 ---
 argument_specs:
-  main: &spec
+  main:
     short_description: Install NVIDIA's container toolkit, and give the container engines its runtime and a CDI spec
     options:
       nvidia_container_toolkit_source:
@@ -9,6 +9,7 @@ argument_specs:
           - V(existing) keeps the toolkit that is there.
           - V(auto) keeps a toolkit that meets the minimum version, and otherwise is V(nvidia) if there is an engine.
         type: str
+        choices: [auto, nvidia, distro, existing, Auto, Nvidia, Distro, Existing, AUTO, NVIDIA, DISTRO, EXISTING]
         default: auto
       nvidia_container_toolkit_version:
         description:
@@ -50,6 +51,7 @@ argument_specs:
           - An engine is idle with no container, build, pull or push, and no service that would restart with it.
           - V(never) stays in force when a later run leaves it out. V(always) does not.
         type: str
+        choices: [when_idle, always, never, When_idle, Always, Never, When_Idle, WHEN_IDLE, ALWAYS, NEVER]
         default: when_idle
       nvidia_container_toolkit_cdi:
         description:
@@ -65,10 +67,10 @@ argument_specs:
         description:
           - NVIDIA's repository or a mirror of it, with C(gpgkey), and C(stable/deb/) or C(stable/rpm/), below.
           - A source that the node has for it is used as it is.
+          - A mirror stays in use when a later run leaves this out or empty. To go back, give NVIDIA's address.
         type: str
         default: https://nvidia.github.io/libnvidia-container
       nvidia_container_toolkit_key_fingerprint:
         description: The fingerprint of the repository's signing key. Its key file must hold that key and no other.
         type: str
         default: C95B321B61E88C1809C4F759DDCAE044F796ECB0
-  plan: *spec

@@ -1,33 +1,18 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+# The phase `files` runs prepare.yml before it writes.
+- name: Look at the node, and plan the container toolkit
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_container_toolkit]}  # noqa: var-naming[no-role-prefix]
 
-- name: Give the engines GPUs
-  when: __gpunode_common_plan.proceed
-  block:
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
+- name: See that the engines' files can be merged
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: preflight}
 
-    - name: Provide the packages
-      ansible.builtin.import_tasks: packages.yml
+- name: Install the toolkit, and write the units that make the CDI spec
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Install what the units share
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: base
-      when: __nvidia_container_toolkit_plan.cdi.wanted
+- name: Put the units into effect
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
 
-    - name: Provide the units
-      ansible.builtin.import_tasks: units.yml
-
-    - name: Activate
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: activate
-      when: >-
-        __nvidia_container_toolkit_plan.cdi.wanted or __nvidia_container_toolkit_packages is changed
-        or __nvidia_container_toolkit_units is changed
-
-    - name: Configure the engines
-      ansible.builtin.import_tasks: engines.yml
+- name: Make the CDI spec, and give each engine the nvidia runtime
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}

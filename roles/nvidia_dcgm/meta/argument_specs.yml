@@ -1,18 +1,21 @@
 ---
 argument_specs:
-  main: &spec
+  main:
     short_description: Install and run the DCGM that fits the driver, and its exporter
     options:
       nvidia_dcgm_enabled:
         description:
           - V(true) installs and runs DCGM. V(false) removes the one that this role installed.
-          - V(auto) is V(true) if the source, the version, the engine's address or the exporter is set.
+          - V(auto), the default, is V(true) if the source, the version, the engine's address or the exporter is set.
           - Otherwise V(auto) keeps running what an earlier run set up.
-        type: raw
-        default: auto
+        type: str
+        choices:
+          [auto, "true", "false", "yes", "no", "on", "off", "1", "0", "", null,
+           Auto, "True", "False", "Yes", "No", "On", "Off", AUTO, "TRUE", "FALSE", "YES", "NO", "ON", "OFF"]
       nvidia_dcgm_source:
         description: V(auto) leaves alone a DCGM that someone else installed. V(nvidia) takes it over, and replaces DCGM 3.
         type: str
+        choices: [auto, nvidia, Auto, Nvidia, AUTO, NVIDIA]
         default: auto
       nvidia_dcgm_version:
         description: As in V(4.5.2), or V(latest). When empty, the newest that has every package is installed once and then kept.
@@ -49,9 +52,11 @@ argument_specs:
         type: str
         default: ""
       nvidia_dcgm_manage_repository:
-        description: V(false) uses only the machine's repositories. V(auto) follows C(nvidia_driver_manage_repositories).
-        type: raw
-        default: auto
+        description: V(false) uses only the machine's repositories. V(auto), the default, follows C(nvidia_driver_manage_repositories).
+        type: str
+        choices:
+          [auto, "true", "false", "yes", "no", "on", "off", "1", "0", "", null,
+           Auto, "True", "False", "Yes", "No", "On", "Off", AUTO, "TRUE", "FALSE", "YES", "NO", "ON", "OFF"]
       nvidia_dcgm_repository_url:
         description: A mirror of NVIDIA's CUDA repositories. By default it is C(nvidia_driver_repository_url).
         type: str
@@ -60,4 +65,3 @@ argument_specs:
         description: Of that repository's key. By default it is C(nvidia_driver_key_fingerprint), or else NVIDIA's.
         type: str
         default: ""
-  plan: *spec

@@ -1,24 +1,15 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+# The phase `files` runs prepare.yml before it writes.
+- name: Look at the node, and plan DCGM
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_dcgm]}  # noqa: var-naming[no-role-prefix]
 
-- name: Set up DCGM
-  when: __gpunode_common_plan.proceed
-  block:
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
+- name: Install or remove DCGM, and tie its units into the boot order
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
+- name: Bring the driver up
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
 
-    - name: Install what the units share
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: base}
-      when: __nvidia_dcgm_plan.files | length > 0
-
-    - name: Activate
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
-      when: __nvidia_dcgm_plan.start or __nvidia_dcgm_plan.files | length > 0
-
-    - name: Start
-      ansible.builtin.import_tasks: start.yml
+- name: Run DCGM, and see that the exporter's metrics appear
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}

@@ -1,5 +1,2 @@
 ---
-__nvidia_dcgm_variables:
-  nvidia_dcgm_source: "{{ nvidia_dcgm_source }}"
-  nvidia_dcgm_version: "{{ nvidia_dcgm_version }}"
-  nvidia_dcgm_exporter_version: "{{ nvidia_dcgm_exporter_version }}"
+__nvidia_dcgm_plan: "{{ __gpunode_common_plan.plans.dcgm }}"

@@ -1,11 +1,12 @@
 ---
 argument_specs:
-  main: &spec
+  main:
     short_description: Install, change or keep the NVIDIA driver, prove its module and hold its packages
     options:
       nvidia_driver_state:
         description: V(present), or V(absent) to remove the driver, the fabric's packages, the holds and the repository that this role added.
         type: str
+        choices: [present, absent, Present, Absent, PRESENT, ABSENT]
         default: present
       nvidia_driver_source:
         description:
@@ -13,29 +14,35 @@ argument_specs:
           - Naming one of the first three replaces another party's driver.
           - V(auto) keeps a driver that someone else installed, and otherwise takes the source that has the branch.
         type: str
+        choices:
+          [auto, nvidia, distro, runfile, existing,
+           Auto, Nvidia, Distro, Runfile, Existing, AUTO, NVIDIA, DISTRO, RUNFILE, EXISTING]
         default: auto
       nvidia_driver_branch:
         description:
           - A number such as V(580), V(production) for 595, or V(lts) for 620, or for 580 where the GPUs, module type or source rule 620 out.
           - By default the installed one, else 580 where the GPUs and the platform allow.
-        type: raw
-        default: ""
+        type: str
       nvidia_driver_version:
         description: An exact version in quotes, such as V("580.126.09"), or V(latest) in the branch. By default the installed one, else the newest.
-        type: raw
-        default: ""
+        type: str
       nvidia_driver_module_type:
         description: V(open) or V(proprietary). V(auto) is what the GPUs need, else what is installed, else open from branch 560.
         type: str
+        choices: [auto, open, proprietary, Auto, Open, Proprietary, AUTO, OPEN, PROPRIETARY]
         default: auto
       nvidia_driver_graphics:
         description: Install the graphics and video libraries too. V(false) does not remove them.
         type: bool
         default: false
       nvidia_driver_precompiled:
-        description: V(auto) takes the distribution's signed modules where it offers them, V(true) insists on them, and V(false) builds with DKMS.
-        type: raw
-        default: auto
+        description:
+          - V(auto), the default, takes the distribution's signed modules where it offers them.
+          - V(true) insists on them, and V(false) builds with DKMS.
+        type: str
+        choices:
+          [auto, "true", "false", "yes", "no", "on", "off", "1", "0", "", null,
+           Auto, "True", "False", "Yes", "No", "On", "Off", AUTO, "TRUE", "FALSE", "YES", "NO", "ON", "OFF"]
       nvidia_driver_hold_kernel:
         description: >-
           Hold the kernel too. With precompiled modules it always is, since the next kernel's module needs the next driver.
@@ -48,9 +55,11 @@ argument_specs:
         elements: str
         default: []
       nvidia_driver_secure_boot:
-        description: Whether the modules must be signed. V(auto) asks the machine, and is V(false) for an image.
-        type: raw
-        default: auto
+        description: Whether the modules must be signed. V(auto), the default, asks the machine, and is V(false) for an image.
+        type: str
+        choices:
+          [auto, "true", "false", "yes", "no", "on", "off", "1", "0", "", null,
+           Auto, "True", "False", "Yes", "No", "On", "Off", AUTO, "TRUE", "FALSE", "YES", "NO", "ON", "OFF"]
       nvidia_driver_signing_key:
         description: The path, on the node, of the private key that signs the modules. By default DKMS's own key is used if it is enrolled.
         type: str
@@ -88,4 +97,3 @@ argument_specs:
           - Empty turns the cache off.
         type: str
         default: ""
-  plan: *spec

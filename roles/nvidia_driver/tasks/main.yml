@@ -1,23 +1,14 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+- name: Look at the node, and plan the driver
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_driver]}  # noqa: var-naming[no-role-prefix]
 
-- name: Provide the driver
-  when: __gpunode_common_plan.proceed
-  block:
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
+- name: Install, change or remove the driver, and prove its module
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: driver}
 
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
+- name: Record the variables for later runs
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Record the variables for later runs
-      gpunode.core.node_files:
-        files: "{{ __nvidia_driver_plan.files }}"
-      when: __nvidia_driver_plan.files | length > 0
-
-    - name: Activate
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: activate
+- name: Rebuild the initramfs, load the driver, and handle a reboot that is due
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}

@@ -1,29 +1,14 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+- name: Look at the node, and plan the NVLink fabric
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_fabric]}  # noqa: var-naming[no-role-prefix]
 
-- name: Set up the NVLink fabric
-  when: __gpunode_common_plan.proceed
-  block:
-    - name: Plan the packages
-      ansible.builtin.import_role: {name: gpunode.core.nvidia_driver, tasks_from: fabric_plan}
+- name: Install Fabric Manager, NVLSM and IMEX where the hardware needs them
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: driver}
 
-    - name: Provide them
-      ansible.builtin.import_role: {name: gpunode.core.nvidia_driver, tasks_from: fabric_apply}
+- name: Tie their units to the hardware and into the boot order
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
-
-    - name: Install what the units share
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: base
-
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
-
-    - name: Activate
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: activate
+- name: Start them
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}

@@ -1,7 +1,7 @@
 ---
 galaxy_info:
   author: gpunode.core contributors
-  description: Cut GPUs into a declared MIG layout, and restore it at every boot
+  description: Divide GPUs into a declared MIG layout, and restore it at every boot
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
   platforms:

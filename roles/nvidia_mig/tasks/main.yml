@@ -1,26 +1,20 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+- name: Look at the node, and plan the MIG layout
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_mig]}  # noqa: var-naming[no-role-prefix]
 
-- name: Plan
-  ansible.builtin.import_tasks: plan.yml
-  when: __gpunode_common_plan.proceed
+- name: See that the GPUs can take it
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: preflight}
 
-- name: Set up MIG
-  when: __gpunode_common_plan.proceed and __nvidia_mig_plan.files | length > 0
-  block:
-    - name: Install what the units share
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: base}
+- name: Write the unit that restores it at boot
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Write the unit
-      ansible.builtin.import_tasks: apply.yml
+- name: Bring the driver up, and hold the readiness target back
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
 
-    - name: Activate
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: before_parts}
+- name: Cut the GPUs, and store the layout
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
 
-    - name: Change the GPUs
-      ansible.builtin.import_tasks: gpus.yml
-
-    - name: Finish the boot chain
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: after_parts}
+- name: Start the unit and the target
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}

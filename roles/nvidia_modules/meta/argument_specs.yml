@@ -1,6 +1,6 @@
 ---
 argument_specs:
-  main: &spec
+  main:
     short_description: Block nouveau, and load NVIDIA's modules with their device nodes now and at every boot
     options:
       nvidia_modules_options:
@@ -17,4 +17,3 @@ argument_specs:
         description: Load nvidia-peermem, now and at every boot, when there is an RDMA stack.
         type: bool
         default: false
-  plan: *spec

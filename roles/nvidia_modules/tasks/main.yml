@@ -1,23 +1,11 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`.
+- name: Look at the node, and plan the module options
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_modules]}  # noqa: var-naming[no-role-prefix]
 
-- name: Set up modules and device nodes
-  when: __gpunode_common_plan.proceed
-  block:
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
+- name: Block nouveau, and write the options and the modules' units
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Install what the units share
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: base
-
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
-
-    - name: Activate
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: activate
+- name: Rebuild the initramfs, load the modules and make the device nodes
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}

@@ -1,12 +1,14 @@
 ---
 argument_specs:
-  main: &spec
+  main:
     short_description: Run the MPS control daemon with its limits
     options:
       nvidia_mps_enabled:
-        description: V(true) sets MPS up, V(false) removes it, and V(auto) keeps what an earlier run set up.
-        type: raw
-        default: auto
+        description: V(true) sets MPS up, V(false) removes it, and V(auto), the default, keeps what an earlier run set up.
+        type: str
+        choices:
+          [auto, "true", "false", "yes", "no", "on", "off", "1", "0", "", null,
+           Auto, "True", "False", "Yes", "No", "On", "Off", AUTO, "TRUE", "FALSE", "YES", "NO", "ON", "OFF"]
       nvidia_mps_gpus:
         description:
           - The GPUs to serve, as V(all), models, indexes, UUIDs or PCI addresses.
@@ -20,6 +22,7 @@ argument_specs:
       nvidia_mps_pinned_memory_limit:
         description:
           - The GPU memory that one client may allocate, such as V(10Gi) or V(10240M), or V(none).
+          - A size needs a unit, and all units are binary, so V(10G) and V(10GB) are the same size.
           - Or a mapping from GPUs, named as in O(nvidia_mps_gpus), to such sizes.
           - One GPU's entry outranks its model's, and that outranks V(all).
         type: raw
@@ -32,4 +35,3 @@ argument_specs:
         description: Consent to stop a daemon that has clients, and to start one on GPUs where jobs run without it.
         type: bool
         default: false
-  plan: *spec

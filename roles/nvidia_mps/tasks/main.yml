@@ -1,21 +1,21 @@
 ---
-- name: Look at the node
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+# The phase `files` runs prepare.yml before it writes.
+- name: Look at the node, and plan MPS
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_mps]}  # noqa: var-naming[no-role-prefix]
 
-- name: Plan
-  ansible.builtin.import_tasks: plan.yml
-  when: __gpunode_common_plan.proceed
+- name: See that the pipe directory may be used
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: preflight}
 
-- name: Set up MPS
-  when: __nvidia_mps_plan.files | default([]) | length > 0
-  block:
-    - name: Install what the units share
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: base}
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
-    - name: Activate
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: before_parts}
-    - name: Run the daemon
-      ansible.builtin.import_tasks: gpus.yml
-    - name: Finish the boot chain
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: after_parts}
+- name: Install MPS, stop a daemon that must change, and write its limits and its unit
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
+
+- name: Bring the driver up, and hold the readiness target back
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
+
+- name: Run the daemon with its limits
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
+
+- name: Start the unit and the target
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}

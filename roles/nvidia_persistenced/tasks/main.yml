@@ -1,23 +1,11 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`.
+- name: Look at the node, and plan which unit owns nvidia-persistenced
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_persistenced]}  # noqa: var-naming[no-role-prefix]
 
-- name: Settle nvidia-persistenced
-  when: __gpunode_common_plan.proceed
-  block:
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
+- name: Make that unit the owner, and every other one harmless
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Install what the units share
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: base
-
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
-
-    - name: Activate
-      ansible.builtin.import_role:
-        name: gpunode.core.gpunode_common
-        tasks_from: activate
+- name: Leave exactly one daemon running
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}

@@ -1,21 +1,17 @@
 ---
-- name: Look at the node
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+- name: Look at the node, and plan the GPUs' settings
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [nvidia_settings]}  # noqa: var-naming[no-role-prefix]
 
-- name: Plan
-  ansible.builtin.import_tasks: plan.yml
-  when: __gpunode_common_plan.proceed
+- name: Store the settings, and write the unit that restores them at boot
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-- name: Set up the GPUs' settings
-  when: __nvidia_settings_plan.files | default([]) | length > 0
-  block:
-    - name: Install what the units share
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: base}
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
-    - name: Activate
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: before_parts}
-    - name: Change the GPUs
-      ansible.builtin.import_tasks: gpus.yml
-    - name: Finish the boot chain
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: after_parts}
+- name: Bring the driver up, and hold the readiness target back
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
+
+- name: Give the GPUs their settings
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
+
+- name: Start the unit and the target, and handle a reboot for the ECC mode
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}

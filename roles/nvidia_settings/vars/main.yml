@@ -1,4 +1,2 @@
 ---
-# What the roles before it have planned.
-__nvidia_settings_neighbours:
-  mig_layout: "{{ __nvidia_mig_plan.layout | default([]) }}"
+__nvidia_settings_plan: "{{ __gpunode_common_plan.plans.settings }}"

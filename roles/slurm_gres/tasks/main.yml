@@ -1,34 +1,21 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_role:
-    name: gpunode.core.gpunode_common
+# Each step is a phase of gpunode_common, as in `provision`. A phase runs the file of its name here, if it has work.
+# The phase `files` runs prepare.yml before it writes.
+- name: Look at the node, and plan gres.conf, with a readiness target for slurmd if there is none
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common}
+  vars: {__gpunode_common_roles: [slurm_gres]}  # noqa: var-naming[no-role-prefix]
 
-- name: Plan
-  ansible.builtin.import_tasks: plan.yml
-  when: __gpunode_common_plan.proceed
+- name: See that the file may be written
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: preflight}
 
-- name: Describe the GPUs to Slurm
-  when: __slurm_gres_plan.files | default([]) | length > 0
-  block:
-    - name: Install what the units share
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: base}
+- name: Take away a former file, and write the unit that writes gres.conf at boot
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-    - name: Give slurmd a readiness target to wait for
-      when: __slurm_gres_plan.lacks_target | default(false)
-      block:
-        - name: Plan the boot order
-          ansible.builtin.import_role: {name: gpunode.core.gpunode_boot, tasks_from: plan}
-        - name: Write it
-          ansible.builtin.import_role: {name: gpunode.core.gpunode_boot, tasks_from: apply}
+- name: Bring the driver up, and hold the readiness target back
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
 
-    - name: Apply
-      ansible.builtin.import_tasks: apply.yml
+- name: Write gres.conf
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
 
-    - name: Activate
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: before_parts}
-
-    - name: Write the file
-      ansible.builtin.import_tasks: write.yml
-
-    - name: Finish the boot chain
-      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: after_parts}
+- name: Start the unit and the target
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}

@@ -1,3 +1,2 @@
 ---
-__slurm_gres_variables:
-  slurm_gres_restart: "{{ slurm_gres_restart }}"
+__slurm_gres_plan: "{{ __gpunode_common_plan.plans.gres }}"

@@ -48,7 +48,7 @@ def _plural(kind):
 
 def _collection(item):
     version, namespace = item["apiVersion"], item["metadata"].get("namespace")
-    inside = f"/namespaces/{namespace}" * bool(namespace)
+    inside = f"/namespaces/{namespace}" if namespace else ""
     return f"/{'apis' if '/' in version else 'api'}/{version}{inside}/{_plural(item['kind'])}"
 
 
@@ -76,7 +76,7 @@ def _access():
         subjects = [{"kind": "User", "name": user}]
         return {"kind": kind, "metadata": {"name": user, **metadata}, "roleRef": role, "subjects": subjects}
 
-    # Those that docs/operator.md lists.
+    # Those that docs/guides/kubernetes.md lists.
     rules = [
         {"apiGroups": [group], "resources": resources.split(), "verbs": [verb]}
         for group, resources, verb in (
@@ -140,7 +140,10 @@ class Plane:
         subject = ("-subj", "/CN=lab", "-addext", f"subjectAltName=IP:{LOOPBACK}")
         key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", self.key)
         run("openssl", "req", "-x509", *key, *subject, "-out", self.certificate)
-        rows = (f"{token},{user},{user}" + ",system:masters" * (user == "admin") for user, token in self.tokens.items())
+        rows = (
+            f"{token},{user},{user}" + (",system:masters" if user == "admin" else "")
+            for user, token in self.tokens.items()
+        )
         (self.directory / "tokens").write_text("\n".join(rows))
         rule = {"level": "Metadata", "users": USERS[1:], "omitStages": ["ResponseStarted", "ResponseComplete"]}
         policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]}

@@ -212,7 +212,7 @@ class World:
         pod["spec"]["containers"][0]["resources"] = {"limits": {each: str(count) for each, count in requests.items()}}
         if "nodeName" not in spec:
             refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
-            pod["status"] = {"phase": "Pending", "conditions": [refused] * bool(message)}
+            pod["status"] = {"phase": "Pending", "conditions": [refused] if message else []}
         return pod
 
     def prometheus(self, monitor_labels, **spec):

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from xml.etree import ElementTree
 
-from plugins.module_utils.checks import causes, doctor
-from plugins.module_utils.host import Result
-from plugins.module_utils.probes import smi
-from plugins.module_utils.probes.health import node as health
+from plugins.module_utils.base import causes
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.concerns.health.probe import node as health
+from plugins.module_utils.system.gpus.probe import smi
+from plugins.module_utils.workflows.doctor import diagnose
 from tests.unit.builders import HEALTHY, changed, gpu
 from tests.unit.health.log_lines import LOADING, xid  # noqa: F401
 
@@ -57,11 +58,11 @@ def examined(tree, second=(), log=(), cuda=None, **changes):
 
 
 def findings(state):
-    return {each.id: each for each in doctor.diagnose(state)}
+    return {each.id: each for each in diagnose.diagnose(state)}
 
 
 def leading(state):
-    return causes.leading(doctor.diagnose(state))
+    return causes.leading(diagnose.diagnose(state))
 
 
 def said(finding):

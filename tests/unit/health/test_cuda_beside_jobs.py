@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from plugins.module_utils.diagnosis import diagnose
+from plugins.module_utils.workflows.doctor.probe.full_probe import diagnose
 
 STARTED = json.dumps([{"address": "", "outcome": "ok"}])
 

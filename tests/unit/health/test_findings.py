@@ -5,18 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils.catalog import machines
-from plugins.module_utils.catalog.census import RECORD
-from plugins.module_utils.checks import doctor
-from plugins.module_utils.checks.health import node as health
-from plugins.module_utils.checks.registry import FAULTS
-from plugins.module_utils.host import Result
-from plugins.module_utils.probes import smi
-from plugins.module_utils.probes.health.node import PRODUCT_NAME
-from plugins.module_utils.state.census import Census
-from plugins.module_utils.state.hardware import PciDevice, Smi
-from plugins.module_utils.state.parts import Part
-from plugins.module_utils.state.system import Package
+from plugins.module_utils.base.check import declared_in
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.base.layout import GPU_RECORD
+from plugins.module_utils.concerns.health.concern import HealthConcern
+from plugins.module_utils.concerns.health.probe.node import PRODUCT_NAME
+from plugins.module_utils.system.gpus.catalog.gpus import least_gpus
+from plugins.module_utils.system.gpus.probe import smi
+from plugins.module_utils.system.gpus.state import Census, PciDevice, Smi
+from plugins.module_utils.system.packages.state import Package
+from plugins.module_utils.system.stored_config.state import StoredConfig
+from plugins.module_utils.workflows.doctor import diagnose
 from tests.unit.builders import CHECKOUT, HEALTHY, KERNEL, gpu, kernel, kernels
 from tests.unit.health import log_lines as lines
 from tests.unit.health.log_lines import FELL, FELL_AT_PROBE, INIT, MISMATCH, NEEDS_OPEN, NO_GSP, NO_POWER, recovery
@@ -83,7 +82,7 @@ PLANTED = [
         {"nvswitches": (PciDevice("0000:e0:00.0", "1af1"),), "fabric": {"left_alone": True}},
         "8 expected",
     ),
-    ("health.gpus_gone", "fail", {"census": Census(3, RECORD, (FIRST, SECOND, "0000:00:20.0"))}, "0000:00:20.0"),
+    ("health.gpus_gone", "fail", {"census": Census(3, GPU_RECORD, (FIRST, SECOND, "0000:00:20.0"))}, "0000:00:20.0"),
     (
         "health.bar_unassigned",
         "fail",
@@ -183,7 +182,7 @@ PLANTED = [
         {"second": {"ecc_mode/current_ecc": "Enabled", "ecc_mode/pending_ecc": "Disabled"}},
         "of",
     ),
-    ("health.settings_drift", "warn", {"parts": {"settings": Part('{"compute_mode": 2}')}}, "not prohibited"),
+    ("health.settings_drift", "warn", {"parts": {"settings": StoredConfig('{"compute_mode": 2}')}}, "not prohibited"),
     ("health.narrow_link", "warn", {"second": {WIDTH: "4x"}}, "x4 of x16"),
     ("fabric.degraded", "warn", {"second": {**JOINED, "fabric/health/bandwidth": "Degraded"}}, "bandwidth"),
     ("fabric.degraded", "fail", {"second": {**JOINED, "fabric/health/summary": "Unhealthy"}}, "Unhealthy"),
@@ -222,8 +221,11 @@ def test_a_fault_leads(live, name, status, fault, words):
     assert found.fix
 
 
+HEALTH_CHECKS = declared_in(*HealthConcern().checks())
+
+
 def test_every_check_has_a_fault_here():
-    assert {FAULTS[check].id for check in health.RUNNING} == {name for name, *_ in PLANTED}
+    assert {check.id for check in HEALTH_CHECKS} <= {name for name, *_ in PLANTED}
 
 
 HARMLESS = {
@@ -261,7 +263,7 @@ def test_no_real_capture_gets_a_warning(live):
     for capture in CAPTURES:
         listed = smi.parse(capture.read_text("utf-8"))
         state = examined(live, smi=listed, gpus=tuple(PciDevice(each.address, "20b0") for each in listed.gpus))
-        assert [each for each in (check(state) for check in health.RUNNING) if each.status in ("warn", "fail")] == []
+        assert [each for each in (check(state) for check in HEALTH_CHECKS) if each.status in ("warn", "fail")] == []
 
 
 def test_a_jobs_xid_is_listed_with_its_action(live):
@@ -285,7 +287,7 @@ def test_a_mismatch_is_forgotten_after_an_hour(live):
 def test_without_the_log_its_checks_are_skipped_and_sysfs_still_tells(live):
     denied = Result(1, err="dmesg: read kernel buffer failed: Operation not permitted")
     found = findings(examined(live, log=denied))
-    assert {found[FAULTS[check].id].status for check in health.REASONS} == {"skip"}
+    assert {found[check.id].status for check in HEALTH_CHECKS if check.shown_by_wait} == {"skip"}
     assert "not permitted" in found["health.xid"].summary
     live.put(f"/sys/bus/pci/devices/{SECOND}/config", b"\xff" * 64)
     assert [each.id for each in leading(examined(live, log=denied, **SMI_FAILS))] == ["health.off_the_bus"]
@@ -305,14 +307,14 @@ def test_a_narrow_slot_is_no_fault(live, slot, warns):
 def test_the_machine_type_says_how_many_gpus_there_are(live, machine, gpus, short):
     live.put(PRODUCT_NAME, f"{machine}\n")
     state = examined(live, gpus=node().gpus[:gpus])
-    assert [each.id for each in leading(state)] == ["health.too_few_gpus"] * short
+    assert [each.id for each in leading(state)] == (["health.too_few_gpus"] if short else [])
 
 
 @pytest.mark.parametrize(
     ("name", "count"), [("DGXA100 920-23687-2531-001", 8), ("DGX-1 with V100", 8), ("DGX Spark", 0)]
 )
 def test_dgx_names(name, count):
-    assert machines.least_gpus(name) == count
+    assert least_gpus(name) == count
 
 
 @pytest.mark.parametrize(
@@ -337,7 +339,7 @@ def test_what_holds_up_a_change_of_mig_mode_is_named_and_fails_no_run(live):
     modules = (*HEALTHY.driver.loaded_modules, "nvidia_drm")
     state = examined(live, {MIG: "Disabled", PENDING_MIG: "Enabled"}, driver={"loaded_modules": modules})
     assert leading(state)[0].evidence[-1] == "held by nv-hostengine, the module nvidia_drm"
-    assert doctor.blocking(state, False, False) == []
+    assert diagnose.blocking(state, False, False) == []
 
 
 @pytest.mark.parametrize(

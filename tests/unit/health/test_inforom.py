@@ -1,6 +1,6 @@
 """A corrupt infoROM. In nvidia-smi 550.163.01 only the plain table tells of it, with these words and statuses."""
 
-from plugins.module_utils.host import Result
+from plugins.module_utils.base.host import Result
 from tests.unit.health.machine import SECOND, examined, findings
 
 

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils.host import Result
-from plugins.module_utils.probes.health import kernel_log
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.system.kernels.probe import kernel_log
 from tests.unit.health.machine import BOOT, stamped, xid
 
 DENIED = Result(1, err="dmesg: read kernel buffer failed: Operation not permitted")

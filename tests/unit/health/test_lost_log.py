@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from plugins.module_utils.checks import causes
+from plugins.module_utils.base import causes
+from plugins.module_utils.base.host import Result
 from plugins.module_utils.cli import slurm
-from plugins.module_utils.host import Result
-from plugins.module_utils.probes.health import kernel_log, remembered
+from plugins.module_utils.system.kernels.probe import kernel_log
 from tests.unit.health.log_lines import SWITCH_FATAL
 from tests.unit.health.machine import BOOT, LOADING, examined, findings, stamped, xid
 
@@ -57,7 +57,7 @@ def test_a_log_with_no_start_is_no_pass_and_no_failure(cluster):
     found = findings(examined(cluster.tree, log=WRAPPED))
     assert {found[name].status for name in FATAL} == {"skip"}
     assert not {each.status for each in found.values()} & {"warn", "fail"}
-    assert cluster.check(WRAPPED) == "" and not cluster.tree.exists(remembered.PATH)
+    assert cluster.check(WRAPPED) == "" and not cluster.tree.exists(kernel_log.REMEMBERED)
 
 
 def test_a_log_that_reaches_back_to_the_driver_is_enough(live):
@@ -69,7 +69,7 @@ def test_a_log_that_reaches_back_to_the_driver_is_enough(live):
 def test_the_drain_outlasts_its_line_in_the_log_and_ends_with_a_reboot(cluster, name, record):
     assert cluster.check([FATAL[name]]) == name
     if record is not None:
-        cluster.tree.put(remembered.PATH, record)
+        cluster.tree.put(kernel_log.REMEMBERED, record)
     assert cluster.check(WRAPPED) == cluster.check(WRAPPED) == name
     cluster.reboot()
     assert cluster.check(WRAPPED) == ""
@@ -85,7 +85,7 @@ def test_an_error_that_recurs_after_a_reboot_needs_another(cluster):
     cluster.check([xid(74)])
     cluster.reboot()
     cluster.check([xid(74)])
-    cluster.tree.remove(remembered.PATH)
+    cluster.tree.remove(kernel_log.REMEMBERED)
     assert cluster.check(WRAPPED) == "health.xid"
 
 

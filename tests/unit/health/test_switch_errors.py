@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils.catalog import xids
+from plugins.module_utils.system.gpus.catalog import xids
 from tests.unit.health import log_lines as lines
 from tests.unit.health.machine import examined, findings, leading, said
 

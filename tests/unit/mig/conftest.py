@@ -1,12 +1,12 @@
 import pytest
 
-from plugins.module_utils.actions import mig
+from plugins.module_utils.concerns.mig import apply as mig
 from tests.unit.mig.machine import Machine
 
 
 @pytest.fixture(autouse=True)
-def no_patience(monkeypatch):
-    monkeypatch.setattr(mig, "PATIENCE", 0)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(mig, "BUSY_TIMEOUT", 0)
 
 
 @pytest.fixture

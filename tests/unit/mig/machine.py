@@ -2,9 +2,9 @@
 
 import re
 
-from plugins.module_utils.actions.mig import Partitioner
-from plugins.module_utils.host import Result
-from plugins.module_utils.plans.mig import layout
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.concerns.mig.apply import Partitioner
+from plugins.module_utils.concerns.mig.config import parse_layout
 from tests.unit.builders import Tree
 from tests.unit.real_smi import GpuTree
 
@@ -28,11 +28,12 @@ class Machine(GpuTree):
             self.remove_tree(f"/sys/module/{argv[1]}")
         if line.startswith("systemctl st"):
             (self.active.add if argv[1] == "start" else self.active.discard)(argv[-1])
-        return Result(0, "".join(f"{unit} loaded active running\n" for unit in self.active) * ("list-units" in line))
+        listed = self.active if "list-units" in line else ()
+        return Result(0, "".join(f"{unit} loaded active running\n" for unit in listed))
 
     def cut(self, *entries, check=False):
         self.calls.clear()
-        gpus = Partitioner(self, layout.entries("layout", entries), "")
+        gpus = Partitioner(self, parse_layout("layout", entries), "")
         gpus.predict() if check else gpus.apply()
         return gpus
 

@@ -4,13 +4,15 @@ import json
 
 import pytest
 
-from plugins.module_utils.actions import cdi
-from plugins.module_utils.catalog import mig, parts, toolkit
-from plugins.module_utils.cli.mig import restore
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.host import Result
-from plugins.module_utils.plans import reboot
-from plugins.module_utils.probes import machine
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.concerns.mig.boot import restore
+from plugins.module_utils.concerns.toolkit.catalog import MIG_MANAGER, SPEC
+from plugins.module_utils.concerns.toolkit.cdi import apply as cdi
+from plugins.module_utils.registry import probes
+from plugins.module_utils.system.gpus.catalog.daemons import MPS_UNIT
+from plugins.module_utils.system.stored_config.catalog import SETTINGS, config_path
+from plugins.module_utils.workflows.provision.activation import reboot_reasons
 from tests.unit.mig.machine import Machine
 
 HALVES, SEVENTHS, OFF = {"devices": {"3g.20gb": 2}}, {"devices": {"1g.5gb": 7}}, {"enabled": False}
@@ -59,16 +61,16 @@ def test_the_facts_have_each_device_with_capabilities_whose_nodes_are_there(a100
 
 
 def test_a100_is_reset_with_its_daemons_out_of_the_way_and_gets_its_settings_back(a100):
-    a100.active = {DCGM, mig.MPS_UNIT, "nvidia-fabricmanager.service"}
+    a100.active = {DCGM, MPS_UNIT, "nvidia-fabricmanager.service"}
     a100.holder(1, 7, "nv-hostengine", DCGM)
     a100.before_call = lambda line: line.endswith(f"requirements {DCGM}") and a100.remove_tree("/proc/7")
     a100.simulator.mark_loaded("nvidia_drm")
-    a100.put(parts.wish_path("settings"), '{"schema": 1}')
+    a100.put(config_path("settings"), '{"schema": 1}')
     a100.cut({**HALVES, "gpus": [1]})
     gpu, stop = a100.addresses[1], "systemctl stop --job-mode=ignore-requirements"
     assert a100.changes() == [
         f"{stop} {DCGM}",
-        f"{stop} {mig.MPS_UNIT}",
+        f"{stop} {MPS_UNIT}",
         f"nvidia-smi -i {gpu} -mig 1",
         f"nvidia-smi -i {gpu} -pm 0",
         "rmmod nvidia_drm",
@@ -78,7 +80,7 @@ def test_a100_is_reset_with_its_daemons_out_of_the_way_and_gets_its_settings_bac
         f"nvidia-smi mig -i {gpu} -cgi 9:0,9:4 -C",
         "/usr/local/bin/gpunode boot settings",
         f"nvidia-smi -i {gpu} -pm 1",
-        f"systemctl start --no-block {mig.MPS_UNIT}",
+        f"systemctl start --no-block {MPS_UNIT}",
         f"systemctl start --no-block {DCGM}",
     ]
     assert a100.layouts() == [None, IN_HALVES]
@@ -130,13 +132,13 @@ def test_an_open_file_and_a_job_on_another_gpu_are_not_in_the_way_without_a_rese
 
 
 def test_mps_is_not_stopped_under_a_client_on_another_gpu(h100):
-    h100.active = {mig.MPS_UNIT}
+    h100.active = {MPS_UNIT}
     h100.job(1, 41, kind="M+C")
     assert "GPU 1 (0000:2a:00.0) is shared through MPS with python" in refusal(h100, {"gpus": [0], "devices": {}})
 
 
 def test_a_gpu_that_leaves_mig_without_a_reset_gets_the_settings_that_mig_ruled_out(h100):
-    h100.put(parts.wish_path("settings"), '{"schema": 1}')
+    h100.put(config_path("settings"), '{"schema": 1}')
     h100.cut({"devices": {"7g.80gb": 1}})
     assert not any("boot settings" in line for line in h100.changes())
     h100.cut(OFF)
@@ -174,9 +176,9 @@ def test_a_virtual_machine_needs_a_reboot_after_which_the_boot_step_finishes(a10
     if silently:
         a100.answer(" -r", "All done.")
     assert ("had no effect" if silently else "Not Supported") in a100.cut(HALVES).reboot_reasons[0]
-    assert "MIG mode" in reboot.reboot_reasons(machine.everything(a100))[0]
+    assert "MIG mode" in reboot_reasons(probes.everything(a100))[0]
     assert a100.cut(HALVES).after[0].endswith("MIG off (on after a reset)")
-    a100.put(parts.wish_path("mig"), json.dumps({"schema": 1, "layout": [HALVES]}))
+    a100.put(config_path("mig"), json.dumps({"schema": 1, "layout": [HALVES]}))
     with pytest.raises(NodeError, match="A reboot is due"):
         restore(a100)
     a100.reboot()
@@ -189,7 +191,7 @@ def test_a_pending_change_that_is_not_wanted_is_taken_back_and_destroys_nothing(
     a100.cut(HALVES)
     assert a100.cut(OFF).reboot_reasons == []
     assert a100.changes() == [f"nvidia-smi -i {','.join(a100.addresses)} -mig 0"]
-    assert reboot.reboot_reasons(machine.everything(a100)) == []
+    assert reboot_reasons(probes.everything(a100)) == []
 
 
 def test_the_generations_keep_different_state_across_a_reboot(a100, h100):
@@ -219,7 +221,7 @@ def test_a_run_killed_at_any_command_is_repaired_by_the_next(tmp_path):
             node.before_call = bool
         node.cut(*wanted)
         assert (node.layouts(), node.active) == ([None, [("3g.20gb", 4, [1, 1]), ("4g.20gb", 0, [4])]], {DCGM})
-        assert all(gpu.persistence for gpu in machine.everything(node).smi.gpus)
+        assert all(gpu.persistence for gpu in probes.everything(node).smi.gpus)
     assert 10 < survived < 98
 
 
@@ -228,7 +230,7 @@ def test_the_settings_that_a_reset_took_come_back_after_a_killed_run(a100):
         if " -r" in " ".join(a100.changes()):
             raise KeyboardInterrupt
 
-    a100.put(parts.wish_path(parts.SETTINGS), '{"schema": 1}')
+    a100.put(config_path(SETTINGS), '{"schema": 1}')
     a100.before_call = lambda line: line.endswith(" -r") or die(line)
     with pytest.raises(KeyboardInterrupt):
         a100.cut(HALVES)
@@ -241,7 +243,7 @@ def test_the_cdi_spec_follows_a_change_and_only_a_change(h100, monkeypatch):
     made = []
     monkeypatch.setattr(cdi, "obstacle", lambda state: "")
     monkeypatch.setattr(cdi, "generate", lambda host, state: made.append(h100.layouts()[0]) or ["write"])
-    h100.put(toolkit.SPEC, "kind: nvidia.com/gpu\n")
+    h100.put(SPEC, "kind: nvidia.com/gpu\n")
     for _ in range(2):
         h100.cut({"devices": {"7g.80gb": 1}})
     assert made == [[("7g.80gb", 0, [7])]]
@@ -251,7 +253,7 @@ def test_another_manager_is_not_fought(h100):
     h100.process(9, "0::/kubepods/pod", comm="nvidia-mig-mana")
     assert "the GPU Operator's nvidia-mig-manager" in refusal(h100, {"devices": {}})
     h100.remove_tree("/proc/9")
-    h100.service(toolkit.MIG_MANAGER, "ExecStart=/bin/bash /etc/nvidia-mig-manager/service.sh")
+    h100.service(MIG_MANAGER, "ExecStart=/bin/bash /etc/nvidia-mig-manager/service.sh")
     assert "managed by nvidia-mig-manager.service" in refusal(h100, {"devices": {}})
 
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.plans.mig import names, placement
-from plugins.module_utils.probes import mig_devices, mig_tables
-from plugins.module_utils.state.mig import Instance, Profile
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.concerns.mig import change, names, probe
+from plugins.module_utils.concerns.mig.state import Instance, Profile
+from plugins.module_utils.system.gpus.probe import smi
 from tests.unit.builders import CHECKOUT
 
 CAPTURE = CHECKOUT.parent / "shared/data/nvidia-smi/text/h100-mig__590.48.01.txt"
@@ -17,7 +17,7 @@ CAPTURE = CHECKOUT.parent / "shared/data/nvidia-smi/text/h100-mig__590.48.01.txt
 
 def planned(devices, offered):
     try:
-        return placement.place(devices, offered)
+        return change.place(devices, offered)
     except NodeError:
         return None
 
@@ -65,8 +65,8 @@ def free_starts(there, profile):
 
 def test_on_a100_the_planner_accepts_just_what_fits_and_nvidia_smi_creates_it(a100):
     a100.cut({"devices": {}})
-    offered = mig_tables.profiles(a100.smi("mig -lgip").out, a100.smi("mig -lgipp").out)[1]
-    assert tuple(replace(each, engines=()) for each in offered) == placement.known_profiles("20b0")
+    offered = probe.parse_profiles(a100.smi("mig -lgip").out, a100.smi("mig -lgipp").out)[1]
+    assert tuple(replace(each, engines=()) for each in offered) == change.known_profiles("20b0")
     reached, pending = set(), [frozenset()]
     while pending:
         state = pending.pop()
@@ -86,7 +86,7 @@ def test_on_a100_the_planner_accepts_just_what_fits_and_nvidia_smi_creates_it(a1
 @given(st.integers(2, 4).flatmap(lambda g: st.tuples(st.just(g), st.lists(st.integers(1, g), min_size=1, max_size=5))))
 def test_compute_instances_take_the_fewest_gpu_instances(request):
     size, parts = request
-    groups = placement.grouped(Counter(names.joined(part, f"{size}g.9gb") for part in parts))
+    groups = names.grouped(Counter(names.joined(part, f"{size}g.9gb") for part in parts))
     assert sorted(part for _, held in groups for part in held) == sorted(parts)
     assert all(sum(held) <= size for _, held in groups)
     for fewer in product(range(len(groups) - 1), repeat=len(parts)):
@@ -109,13 +109,13 @@ def test_a_gpu_with_twelve_places_and_shared_media_engines():
         "                                                              4     4     1  ",
     )
     places = "".join(f"GPU  3 Profile ID {number} Placements: {{0,3,6,9}}:3\n" for number in (14, 65, 67))
-    offered = mig_tables.profiles(listed, f"{places}GPU  3 Profile ID  0 Placement : {{0}}:12\n")[3]
-    found = placement.place({"1g.24gb+me.all": 1, "1g.24gb-me": 3}, offered)
+    offered = probe.parse_profiles(listed, f"{places}GPU  3 Profile ID  0 Placement : {{0}}:12\n")[3]
+    found = change.place({"1g.24gb+me.all": 1, "1g.24gb-me": 3}, offered)
     assert [(each.profile_id, each.start) for each in found] == [(65, 0), (67, 3), (67, 6), (67, 9)]
     with pytest.raises(NodeError, match="too few media engines"):
-        placement.place({"1g.24gb+me.all": 1, "1g.24gb": 1}, offered)
+        change.place({"1g.24gb+me.all": 1, "1g.24gb": 1}, offered)
     with pytest.raises(NodeError, match="takes 5 compute slices, and it has 4"):
-        placement.place({"1g.24gb-me": 4, "1g.24gb": 1}, offered)
+        change.place({"1g.24gb-me": 4, "1g.24gb": 1}, offered)
 
 
 def test_instances_in_the_narrow_tables_of_older_drivers():
@@ -125,14 +125,14 @@ def test_instances_in_the_narrow_tables_of_older_drivers():
     compute = table(
         " 10      1       MIG 1c.3g.20gb       0         0    ", " 10      1       MIG 2c.3g.20gb       1         1    "
     )
-    assert mig_tables.instances(gpu_instances, compute) == {
+    assert probe.parse_instances(gpu_instances, compute) == {
         10: (Instance("3g.20gb", 9, 4, (2, 1), 1), Instance("1g.5gb+me", 20, 0, (), 13))
     }
 
 
 @pytest.mark.skipif(not CAPTURE.exists(), reason=f"{CAPTURE} is not there")
 def test_the_devices_of_a_real_h100():
-    assert [name for name, _ in mig_devices.listed(CAPTURE.read_text()).values()] == [
+    assert [name for name, _ in smi.listed_mig_devices(CAPTURE.read_text()).values()] == [
         "3g.40gb",
         "2g.20gb",
         *["1g.10gb"] * 2,

@@ -2,9 +2,10 @@
 
 import pytest
 
-from plugins.module_utils.catalog import mig, parts
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.host import Result
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.system.gpus.catalog.daemons import PAUSED_RECORD
+from plugins.module_utils.system.stored_config.catalog import SETTINGS, config_path
 
 HALVES = {"devices": {"3g.20gb": 2}}
 DCGM = "nvidia-dcgm.service"
@@ -17,7 +18,7 @@ DCGM = "nvidia-dcgm.service"
 def test_what_does_not_come_back_fails_the_run_and_is_made_up_for_by_the_next(a100, command, words):
     a100.active = {DCGM}
     a100.put("/sys/module/nvidia_drm/initstate", "live")
-    a100.put(parts.wish_path(parts.SETTINGS), '{"schema": 1}')
+    a100.put(config_path(SETTINGS), '{"schema": 1}')
     a100.answer(command, Result(1))
     with pytest.raises(NodeError, match=words):
         a100.cut(HALVES)
@@ -26,7 +27,7 @@ def test_what_does_not_come_back_fails_the_run_and_is_made_up_for_by_the_next(a1
     a100.answer(command, Result(127))  # the machine answers by itself again
     a100.cut(HALVES)
     assert any(command in line for line in a100.changes())
-    assert not a100.exists(mig.PAUSED)
+    assert not a100.exists(PAUSED_RECORD)
 
 
 def test_a_daemon_that_cannot_be_started_again_fails_the_run(a100):

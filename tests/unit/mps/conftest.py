@@ -1,6 +1,6 @@
 import pytest
 
-from plugins.module_utils.actions import mps
+from plugins.module_utils.concerns.mps import apply as mps
 from tests.unit.mps.daemon import Machine
 
 

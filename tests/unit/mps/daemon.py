@@ -8,10 +8,10 @@ import json
 import os
 from dataclasses import asdict
 
-from plugins.module_utils.host import Result
-from plugins.module_utils.plans.mps import wishes as mps_wishes
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.concerns.mps.config import read_config
 from tests.unit import live_node
-from tests.unit.builders import wishes
+from tests.unit.builders import role_variables
 
 UNIT = "gpunode-mps.service"
 CONTROL, SERVER = "/usr/bin/nvidia-cuda-mps-control", "/usr/sbin/nvidia-cuda-mps-server"
@@ -25,7 +25,7 @@ UUIDS = [f"GPU-{str(index) * 8}-0000-0000-0000-{'0' * 12}" for index in range(4)
 def variables(**given):
     others = {"settings_change": False, "settings_rules": [], "mig_layout": []}
     neighbours = {name: given.pop(name, default) for name, default in others.items()}
-    return {**wishes("nvidia_mps_", **{"enabled": True, **given}), **neighbours}
+    return {**role_variables("nvidia_mps_", **{"enabled": True, **given}), **neighbours}
 
 
 class Machine:
@@ -43,13 +43,13 @@ class Machine:
             os.chmod(self.host.root + directory, 0o755)
         self.host.chmod("/tmp", 0o1777)
 
-    def store(self, part, wish):
-        self.host.put(f"/etc/gpunode/{part}.json", json.dumps({"schema": 1, **wish}))
+    def store(self, concern, config):
+        self.host.put(f"/etc/gpunode/{concern}.json", json.dumps({"schema": 1, **config}))
 
     def declare(self, **given):
-        wish = mps_wishes.given(variables(**given))
-        self.store("mps", asdict(wish))
-        return wish
+        config = read_config(variables(**given))
+        self.store("mps", asdict(config))
+        return config
 
     def daemon(self, pid, unit):
         self.host.process(pid, f"0::/system.slice/{unit}", (CONTROL, "-d"), "nvidia-cuda-mps")
@@ -66,12 +66,12 @@ class Machine:
         return [each.line for each in self.host.calls if each.line.endswith(UNIT) and "reset-failed" not in each.line]
 
     def _report(self):
-        job = "<process_info><type>C</type></process_info>"
+        jobs = dict.fromkeys(self.jobs, "<process_info><type>C</type></process_info>")
         gpus = (
             f'<gpu id="00000000:{0x10 + index:X}:00.0"><product_name>NVIDIA A10G</product_name><uuid>{uuid}</uuid>'
             f"<minor_number>{index}</minor_number><fb_memory_usage><total>23028 MiB</total></fb_memory_usage>"
             f"<mig_mode><current_mig>{'Enabled' if uuid in self.mig else 'Disabled'}</current_mig></mig_mode>"
-            f"<compute_mode>{self.modes[uuid]}</compute_mode><processes>{job * (uuid in self.jobs)}</processes></gpu>"
+            f"<compute_mode>{self.modes[uuid]}</compute_mode><processes>{jobs.get(uuid, '')}</processes></gpu>"
             for index, uuid in enumerate(UUIDS)
         )
         return f"<nvidia_smi_log>{''.join(gpus)}</nvidia_smi_log>"

@@ -8,20 +8,20 @@ import tempfile
 
 import pytest
 
-from plugins.module_utils.catalog import mps
-from plugins.module_utils.host import Host
-from plugins.module_utils.plans.mps import rules
-from plugins.module_utils.probes import mps as probe
-from plugins.module_utils.state.mps import Limits, Mps, Session
+from plugins.module_utils.base.host import Host
+from plugins.module_utils.concerns.mps import catalog as mps
+from plugins.module_utils.concerns.mps import probe, rules
+from plugins.module_utils.concerns.mps.state import Limits, Mps, Session
+from plugins.module_utils.system.gpus.catalog.daemons import MPS_CONTROL
 from tests.lab import debian, suites
 from tests.unit.mps.daemon import CONTROL, UUIDS
 from tests.unit.real_smi import CAN_RUN
 
 
 def real_control():
-    if not shutil.which(mps.CONTROL) and not CAN_RUN:
+    if not shutil.which(MPS_CONTROL) and not CAN_RUN:
         pytest.skip("Debian's daemon needs x86-64 and apt-get")
-    return shutil.which(mps.CONTROL) or str(suites.program(debian.SUITE, mps.DEBIAN_PACKAGE, "non-free", CONTROL))
+    return shutil.which(MPS_CONTROL) or str(suites.program(debian.SUITE, mps.DEBIAN_PACKAGE, "non-free", CONTROL))
 
 
 class Daemon:

@@ -5,11 +5,12 @@ import stat
 
 import pytest
 
-from plugins.module_utils.actions import mps
-from plugins.module_utils.checks import causes, doctor
-from plugins.module_utils.errors import NodeError
-from plugins.module_utils.plans.mps import rules, wishes
-from plugins.module_utils.probes import examination
+from plugins.module_utils.base import causes
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.concerns.mps import apply as mps
+from plugins.module_utils.concerns.mps import config, rules
+from plugins.module_utils.workflows.doctor import diagnose
+from plugins.module_utils.workflows.doctor.probe import full_probe
 from tests.unit.mps.daemon import SERVER, UNIT, UUIDS
 
 PIPES, EXCLUSIVE = "/tmp/nvidia-mps", "Exclusive_Process"
@@ -17,12 +18,12 @@ ALONE = "--job-mode=ignore-requirements"
 
 
 def converge(machine, check_mode=False, force=False, **given):
-    wish = machine.declare(**{"active_thread_percentage": 50, "pinned_memory_limit": "10Gi", **given})
-    return mps.converge(machine.host, "", wish, force, check_mode)
+    declared = machine.declare(**{"active_thread_percentage": 50, "pinned_memory_limit": "10Gi", **given})
+    return mps.converge(machine.host, "", declared, force, check_mode)
 
 
 def faults(machine):
-    found = causes.arranged(doctor.diagnose(examination.examine(machine.host)))
+    found = causes.arranged(diagnose.diagnose(full_probe.read_state(machine.host)))
     ours = (each for each in found if each.id.startswith("mps.") and each.status in ("warn", "fail"))
     return {f"{each.status} {each.id}": " ".join(each.evidence) for each in ours if not each.caused_by}
 
@@ -142,10 +143,10 @@ def test_an_idle_server_makes_way_for_one_with_the_new_limits(running):
         "set_default_active_thread_percentage 20",
         "shutdown_server 900",
     ]
-    rules.require_no_clients(mps.look(running.host).mps)
+    rules.require_no_clients(mps.current_state(running.host).mps)
     running.servers[900] = ("INITIALIZING", [])
     with pytest.raises(NodeError, match=r"any client of server 900 \(status INITIALIZING\)"):
-        rules.require_no_clients(mps.look(running.host).mps)
+        rules.require_no_clients(mps.current_state(running.host).mps)
 
 
 def test_clients_that_came_after_the_plan_are_not_cut_off_either(running):
@@ -176,13 +177,13 @@ def test_a_stop_leaves_no_mode_and_no_pipes(running):
     [((25, None), 25, [10240] * 4), ((None, {0: "2G"}), 50, [2048] + [10240] * 3), ((None, "none"), 50, [])],
 )
 def test_the_module_keeps_what_it_is_not_given(running, options, percentage, sizes):
-    _, wanted = rules.adjusted(mps.look(running.host), *wishes.options(*options))
+    _, wanted = rules.adjusted(mps.current_state(running.host), *config.options(*options))
     assert (wanted.active_thread_percentage, list(wanted.pinned_memory_mib.values())) == (percentage, sizes)
 
 
 def test_the_module_needs_the_daemon(machine):
     with pytest.raises(NodeError, match=f"{UNIT} does not run"):
-        rules.adjusted(mps.look(machine.host), 50, {})
+        rules.adjusted(mps.current_state(machine.host), 50, {})
 
 
 @pytest.mark.parametrize(
@@ -210,3 +211,32 @@ def test_the_doctor_is_quiet_and_opens_no_context_beside_mps(running):
     check = next(each for each in running.host.calls if "GPUNODE_CUDA_CHECK" in each.line)
     assert "0000:" not in check.line
     assert running.sent == []
+
+
+def test_a_compute_mode_that_is_refused_with_status_0_starts_no_daemon(machine):
+    machine.keeps_modes = True
+    machine.declare()
+    with pytest.raises(NodeError, match=r"is in compute mode Default.*nvidia_settings_compute_mode: default"):
+        mps.start(machine.host)
+    assert machine.environment is None
+
+    machine.store("settings", {"per_gpu": [{"gpus": ["all"], "compute_mode": "default"}]})
+    mps.start(machine.host)
+    assert faults(machine) == {}
+
+
+def test_a_mode_that_does_not_come_back_is_still_owed(running):
+    running.crash()
+    running.keeps_modes = True
+    with pytest.raises(NodeError, match="is in compute mode Exclusive_Process"):
+        mps.restore(running.host)
+    running.keeps_modes = False
+    mps.restore(running.host)
+    assert set(running.modes.values()) == {"Default"}
+
+
+def test_the_doctor_sees_a_gpu_that_is_no_longer_exclusive(running):
+    running.modes[UUIDS[2]] = "Default"
+    assert "0000:12:00.0 is in compute mode Default" in faults(running)["warn mps.limits_differ"]
+    converge(running)
+    assert faults(running) == {}

@@ -1,0 +1,148 @@
+"""The declaration of a concern: one subject of a GPU node, such as the driver or MIG."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any, Callable, Collection, Mapping, NamedTuple, Protocol, Sequence, TypeVar
+
+from .finding import Finding
+from .host import Host
+
+CheckModules = Sequence[ModuleType]
+
+
+class Activator(Protocol):
+    """An activation under way, as a concern sees it. A stage is a function from the state to a list of steps."""
+
+    state: Any
+    plans: Mapping[str, Mapping[str, Any]]  # this run's, by concern, as plain data
+    worst_case: bool  # no plan is known yet, so take every step that one could ask for
+
+    def run(self, *stages: Callable[[Any], Sequence[Any]]) -> None:
+        """Takes the steps of each stage, and reads the state again."""
+
+    def run_unless(self, harm: Callable[[Any], str], stage: Callable[[Any], Sequence[Any]]) -> None:
+        """Runs the stage, unless `harm` names work that it would end."""
+
+    def ask_smi(self) -> None:
+        """Puts nvidia-smi's report into the state."""
+
+
+class Forecast(NamedTuple):
+    """What a plan that check mode has not carried out would lead to."""
+
+    reboot_reasons: Sequence[str] = ()
+    # Each of these completes the sentence "A real run would".
+    possible_reboots: Sequence[str] = ()
+    steps: Sequence[str] = ()
+
+
+class Concern:
+    """Each folder of `concerns/` has a subclass in its `concern.py`, and `registry/concerns.py` lists them."""
+
+    name: str  # that of its folder
+    role = ""  # the role that changes it; a concern that only diagnoses has none
+    # The concerns that are planned and set up before this one. It may import no others.
+    requires: tuple[str, ...] = ()
+    summary_label = ""  # of its line in the doctor's report
+    in_provision = True  # whether the playbook `provision` runs its role, and offers the role's name as a tag
+    # For a node with no record of the role's variables: a name, the file that shows its value, and a pattern for it.
+    shown_variables: tuple[tuple[str, str, str], ...] = ()
+
+    # Whether it is off until asked for, and then keeps its config on the node, in /etc/gpunode/NAME.json.
+    optional = False
+    boot_unit = ""  # its step in the boot chain, between gpunode-ready.service and gpunode-ready.target
+    target_requires = False  # whether the GPUs are not ready unless that step succeeds
+    owns_target = False  # whether that service and the target are its own
+    # The concerns whose units start before its own. That is not the order of the plans: settings depend on MIG's
+    # plan, and a boot restores them first.
+    starts_after: tuple[str, ...] = ()
+
+    # The activation calls these in turn, each for all concerns in the order of `starts_after`.
+
+    def before_reload(self, activation: Activator) -> None:
+        """Stops what systemd's reload would leave failed."""
+
+    def start_daemons(self, activation: Activator) -> None:
+        """Starts what must run before the GPUs are used. The driver is loaded, and the device nodes are there."""
+
+    def with_gpus(self, activation: Activator) -> None:
+        """Takes the steps that go by nvidia-smi's report."""
+
+    def blocks_gpus(self, state: Any) -> bool:
+        """Whether jobs cannot use the GPUs although they answer."""
+        return False
+
+    def after_start(self, activation: Activator) -> None:
+        """Takes the steps that are due whether or not the GPUs came up."""
+
+    def needs_smi(self, state: Any) -> bool:
+        """Whether `reboot_reasons` needs nvidia-smi's report of a node that did not come up."""
+        return False
+
+    def reboot_reasons(self, state: Any) -> list[str]:
+        """What only a reboot will put into effect."""
+        return []
+
+    def forecast(self, host: Host, state: Any, plan: Mapping[str, Any]) -> Forecast:
+        """What the activation would do once the plan's files are written. The plan is empty if the run made none."""
+        return Forecast()
+
+    # An upgrade stops the concerns' units against the order of `starts_after`, and starts them along it.
+
+    def units_to_stop(self, state: Any) -> Sequence[str]:
+        """The units that make way for a change of driver, in the order to stop them in."""
+        return [self.boot_unit] if self.boot_unit else []
+
+    def unmanaged_units(self, state: Any) -> Sequence[str]:
+        """The daemons that the activation waits for and does not start, since no role has set them up."""
+        return []
+
+    def await_unmanaged(self, host: Host, state: Any, started: Collection[str]) -> None:
+        """Waits until those of them that were started do their work."""
+
+    def units_to_restart(self, state: Any, ran: Collection[str]) -> Sequence[str]:
+        """The units to start once the activation is done, given those that ran before the upgrade."""
+        return [unit for unit in self.units_to_stop(state)[::-1] if unit in (*ran, *state.systemd.own_units)]
+
+    def driver_faults(self, state: Any) -> Sequence[Finding]:
+        """Why no job could use the driver now, on a node that a refused upgrade has left as it was."""
+        return []
+
+    def after_upgrade(self, host: Host, state: Any) -> None:
+        """Has an optional concern prove that its stored config is in force again."""
+
+    def checks(self) -> CheckModules:
+        """The modules that define its checks, the most basic first."""
+        return []
+
+    def probes(self, context: Any) -> Sequence[Any]:
+        """The probes that fill its fields of the state. `system/probe.py` has their types."""
+        return []
+
+    def summary(self, state: Any) -> str:
+        """Its line at the top of the doctor's report, if it has a `summary_label`."""
+        return ""
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str:
+        """What others call it when they must come after it."""
+
+
+Named = TypeVar("Named", bound=_Named)
+
+
+def in_order(
+    listed: Sequence[Named], earlier: Callable[[Any], Sequence[str]] = lambda concern: concern.requires
+) -> tuple[Named, ...]:
+    """Each concern or probe after those that `earlier` names for it, and otherwise as listed."""
+    placed: dict[str, Named] = {}
+    while waiting := [each for each in listed if each.name not in placed]:
+        ready = next((each for each in waiting if placed.keys() >= set(earlier(each))), None)
+        if ready is None:
+            names = ", ".join(each.name for each in waiting)
+            raise ValueError(f"These require each other, or one that is not listed: {names}")
+        placed[ready.name] = ready
+    return tuple(placed.values())

@@ -1,0 +1,42 @@
+"""Findings as lines for people."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Sequence
+
+from . import causes
+from .finding import FAIL, PASS, SKIP, WARN, Finding
+
+# Evidence quotes files and logs, which must not get to steer the terminal.
+CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.status for finding in findings)
+    words = {PASS: "passed", WARN: "warned", FAIL: "failed", SKIP: "skipped"}
+    return ", ".join(f"{counts[status]} {word}" for status, word in words.items() if counts[status])
+
+
+def headline(finding: Finding) -> str:
+    return f"{finding.status.upper()} {finding.id}: {finding.summary}"
+
+
+def in_full(finding: Finding) -> list[str]:
+    fix = f"     Fix: {finding.fix}".replace("\n", "\n          ").split("\n")
+    return [headline(finding), *(f"     - {evidence}" for evidence in finding.evidence), *fix]
+
+
+def problems(findings: Sequence[Finding]) -> list[str]:
+    """Each cause with its evidence and fix, and a line for each of its effects."""
+    found, lines = causes.arranged(findings), []
+    for cause in causes.leading(findings):
+        lines += in_full(cause)
+        lines += [f"     Effect: {headline(each)}" for each in found if each.caused_by == cause.id]
+    return lines
+
+
+def page(rows: dict[str, str], details: Sequence[str]) -> list[str]:
+    lines = [f"{label + ':':<14}{value}" for label, value in rows.items()]
+    return [CONTROL.sub(" ", line) for line in (*lines, *details)]

@@ -1,0 +1,48 @@
+"""NVIDIA's driver: its packages or runfile, and the module for each kernel."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+from ...base.concern import CheckModules, Concern, Forecast
+from ...system.packages.catalog.driver_files import SIGNING_CONFIG
+
+if TYPE_CHECKING:
+    from ...base.host import Host
+    from ...node_state import State
+    from ...system.probe import Addition, Context
+
+
+class DriverConcern(Concern):
+    name = "driver"
+    role = "nvidia_driver"
+    requires = ("node",)
+    summary_label = "Driver"
+    shown_variables = (("nvidia_driver_signing_key", SIGNING_CONFIG, r"^mok_signing_key=(.+)"),)
+
+    def reboot_reasons(self, state: State) -> list[str]:
+        from .checks import driver
+
+        return driver.reboot_reasons(state)
+
+    def forecast(self, host: Host, state: State, plan: Mapping[str, Any]) -> Forecast:
+        loaded = state.driver.loaded_version
+        if plan.get("work") and loaded:
+            return Forecast(possible_reboots=[f"make a reboot due, if it replaces driver {loaded}"])
+        return Forecast()
+
+    def checks(self) -> CheckModules:
+        from .checks import build, driver, libraries, packages
+
+        return [driver, packages, build, libraries]
+
+    def probes(self, context: Context) -> Sequence[Addition]:
+        from ...system.probe import Addition
+        from .probe import IF_DENIED, add_to_setup
+
+        return [Addition("setup", lambda state, found: add_to_setup(context.host, state, found), IF_DENIED)]
+
+    def summary(self, state: State) -> str:
+        from .checks.driver import summary_line
+
+        return summary_line(state)

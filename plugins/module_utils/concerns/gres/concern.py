@@ -1,0 +1,37 @@
+"""Slurm's gres.conf, written from the node's devices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Sequence
+
+from ...base.concern import CheckModules, Concern
+
+if TYPE_CHECKING:
+    from ...system.probe import Addition, Context, Probe
+
+
+class GresConcern(Concern):
+    name = "gres"
+    role = "slurm_gres"
+    requires = ("mig",)
+    optional = True
+    boot_unit = "gpunode-gres.service"
+    starts_after = ("mps",)
+
+    def checks(self) -> CheckModules:
+        from . import checks
+
+        return [checks]
+
+    def probes(self, context: Context) -> Sequence[Probe | Addition]:
+        from dataclasses import replace
+
+        from ...system.probe import Addition, Probe
+        from ...system.slurm.probe import gres_files
+        from . import probe
+
+        host, if_denied = context.host, [(r".*/(gres|slurm)\.conf|.*/slurm[^/]*/.*", ("setup.gres_files",))]
+        return [
+            Probe("gres", lambda state: probe.probe(host, state) if context.running else None, doctor_only=True),
+            Addition("setup", lambda _, found: replace(found, gres_files=gres_files(host)), if_denied),
+        ]

@@ -1,0 +1,44 @@
+"""What goes into Slurm's gres.conf beside the GPUs, and the file as it is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .catalog import ABSENT
+
+# In place of a Setting's key, for the node's Gres= in slurm.conf: it has so many GPUs that slurmd is to detect, or it
+# has more than gres.conf gives.
+DETECTED, SHORT = "to detect", "short"
+
+
+@dataclass(frozen=True)
+class CpuGroup:
+    """A socket or a NUMA node: the kernel's numbers of its threads, and how many cores they are."""
+
+    cpus: tuple[int, ...]
+    cores: int
+
+
+@dataclass(frozen=True)
+class Topology:
+    # In Slurm's order.
+    sockets: tuple[CpuGroup, ...] = ()
+    numa_nodes: tuple[CpuGroup, ...] = ()
+    near: dict[str, tuple[int, ...]] = field(default_factory=dict)  # a GPU's address -> its CPUs
+    # From slurm.conf: SlurmdParameters, and the CoresPerSocket of its node lines. None if it has no such line.
+    parameters: str = ""
+    declared_cores: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class GresFile:
+    path: str
+    ownership: str = ABSENT
+    text: str = ""
+    network_file_system: str = ""
+
+
+@dataclass(frozen=True)
+class Gres:
+    file: GresFile
+    topology: Topology

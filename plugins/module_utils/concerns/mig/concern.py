@@ -1,0 +1,58 @@
+"""Multi-Instance GPU: the layout that the GPUs are cut into."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+from ...base.concern import CheckModules, Concern, Forecast
+
+if TYPE_CHECKING:
+    from ...base.host import Host
+    from ...node_state import State
+    from ...system.probe import Addition, Context, Probe
+
+
+class MigConcern(Concern):
+    name = "mig"
+    role = "nvidia_mig"
+    requires = ("driver", "toolkit")
+    optional = True
+    boot_unit = "gpunode-mig.service"
+    target_requires = True  # or jobs would get other GPUs than those declared
+    starts_after = ("settings",)
+
+    def reboot_reasons(self, state: State) -> list[str]:
+        from .change import is_pending
+
+        is_due = state.pending.mig_mode and (not state.smi.gpus or any(map(is_pending, state.smi.gpus)))
+        return ["the MIG mode changes with a reset of the GPU, which was refused"] if is_due else []
+
+    def forecast(self, host: Host, state: State, plan: Mapping[str, Any]) -> Forecast:
+        """What its unit does with the stored layout, if the activation has to start it."""
+        from .config import earlier_layout
+        from .layout import difference, differing
+
+        if self.boot_unit not in state.systemd.own_units or state.systemd.active.get(self.boot_unit) == "active":
+            return Forecast()
+        steps = [
+            f"replace the MIG layout of GPU {gpu.address}, which {difference(gpu, entry)}"
+            for gpu, entry in differing(state, earlier_layout(state))
+        ]
+        return Forecast(steps=steps)
+
+    def checks(self) -> CheckModules:
+        from . import checks
+
+        return [checks]
+
+    def probes(self, context: Context) -> Sequence[Probe | Addition]:
+        from dataclasses import replace
+
+        from ...system.probe import Addition, Probe
+        from . import catalog, probe
+
+        host = context.host
+        return [
+            Probe("mig_managers", lambda state: probe.managers(host, state, context.units), after=("smi",)),
+            Addition("pending", lambda _, found: replace(found, mig_mode=host.exists(catalog.REBOOT_DUE))),
+        ]

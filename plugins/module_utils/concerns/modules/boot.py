@@ -1,0 +1,72 @@
+"""What the units run that load the modules and make the device nodes."""
+
+from dataclasses import replace
+
+from ...base import layout
+from ...base.errors import NodeError
+from ...base.host import Host
+from ...base.output import say
+from ...system.gpus import devices
+from ...system.gpus.probe import hardware, pci
+from ...system.steps.apply.perform import Stages, await_units
+
+COMPANIONS_TIMEOUT = 10
+
+
+def detect(host: Host) -> int:
+    """Leaves the flag that the later units take as their condition. A vendor's unit that loads the module is first."""
+    if pci.probe(host)[0] and await_units(host, layout.LOADER_TIMEOUT, lambda: host.exists("/sys/module/nvidia")):
+        await_units(host, COMPANIONS_TIMEOUT)
+    if not devices.is_wanted(hardware.gather_facts(host)):
+        say("No NVIDIA GPU, or no driver for it: the GPU units are skipped.")
+        return layout.SKIP_UNIT
+    host.write(layout.GPUS_PRESENT, b"")
+    return 0
+
+
+def choose_type(host: Host) -> int:
+    stages = Stages(host, lambda: hardware.gather_facts(host))
+    stages.run(devices.choose_type)
+    say("The GPUs need the proprietary modules." if stages.done else "The installed modules stay in force.")
+    return 0
+
+
+def follow_kernels(host: Host) -> int:
+    from ..driver.apply import proprietary_modules  # here, to spare a boot
+
+    proprietary_modules.follow_kernels(host)
+    return 0
+
+
+def make_devices(host: Host) -> int:
+    from .checks import usable  # here, to spare the other steps
+
+    stages = Stages(host, lambda: hardware.gather_facts(host))
+    stages.run(*devices.STAGES)
+    say("\n".join(stages.done) or "Modules and device nodes were in place.")
+    if obstacles := usable.obstacles(stages.state):
+        from ...base.report import problems
+
+        raise NodeError("\n".join(problems(obstacles)))
+    return 0
+
+
+def load_peermem(host: Host) -> int:
+    from . import activation, probe  # here, to spare the other steps
+
+    stages = Stages(host, lambda: replace(hardware.gather_facts(host), peermem=probe.peermem(host)))
+    stages.run(activation.load_peermem)
+    loaded = "nvidia_peermem" in stages.state.driver.loaded_modules
+    why = "" if stages.state.peermem.rdma else " There is no RDMA stack."
+    say(f"nvidia-peermem is {'' if loaded else 'not '}loaded.{why}")
+    return 0  # jobs run without it, so a failure is the doctor's to report
+
+
+STEPS = {
+    "compile": lambda __: 0,  # `bytecode` has done it by now
+    "detect": detect,
+    "module-type": choose_type,
+    "follow-kernels": follow_kernels,
+    "devices": make_devices,
+    "peermem": load_peermem,
+}

@@ -1,0 +1,150 @@
+"""The plan of the role nvidia_modules: nouveau's block, the options of NVIDIA's modules, and their units."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import asdict
+from typing import Any, Mapping
+
+from ...base import changes, layout, values
+from ...base.errors import NodeError
+from ...base.plan import Plan
+from ...base.redact import quoted
+from ...node_state import State
+from ...system.gpus.catalog.daemons import GRID_DROP_IN, GRID_UNIT
+from ...system.kernels.catalog import next_boot, proprietary_modules
+from ...system.kernels.catalog.module_parameters import TEXT
+from ...system.packages.catalog.platforms import RUNFILE
+from ...system.role_variables import Context, RoleVariables, Values, names
+from ...system.systemd.boot_order import BootOrder
+
+# The parameters that are not text are numbers, where a word fails the load.
+WORDS = {
+    **dict.fromkeys(("true", "yes", "y", "on"), "1"),
+    **dict.fromkeys(("false", "no", "n", "off"), "0"),
+}
+# As the kernel reads one: a leading zero makes it octal.
+NUMBER = r"(?i)([+-]?(?:0x[0-9a-f]+|0[0-7]*|[1-9][0-9]*))(?:\.0+)?"
+# nvidia's numbers are a C int.
+LARGEST = 2**31 - 1
+# Debian passes options on through a shell, so nothing is let through that means something inside its quotes.
+VALUE = r"[\w .,:;=+/@-]{1,900}"
+ASSIGNMENT = r'(\w{1,100})=("[^"]*"|[^\s"]+)(?:\s+|$)'
+OPTION_VARIABLES = {"nvidia": "nvidia_modules_options", "nvidia-uvm": "nvidia_modules_uvm_options"}
+MODULES = ["nvidia", "nvidia-uvm", "nvidia-modeset", "nvidia-drm", "nvidia-peermem"]
+DRACUT_CONFIG = "/etc/dracut.conf.d/gpunode.conf"
+NO_GPU_BLACKLIST = "/run/modprobe.d/gpunode-no-gpu.conf"
+
+# openibd reloads the whole RDMA stack at boot, and fails while a module holds on to it.
+BEFORE_PEERMEM = (layout.DEVICES_SERVICE, "openibd.service")
+
+
+def _mapping(variable: str, given: Any) -> Mapping[Any, Any]:
+    """The options as a mapping. Text is read as modprobe.d has it: NAME=VALUE, with spaces between them."""
+    if given is None or isinstance(given, Mapping):
+        return given or {}
+    if not isinstance(given, str) or not re.fullmatch(f"(?:{ASSIGNMENT})*", given.strip()):
+        raise NodeError(
+            f"{variable} is {quoted(given)}, but must be a mapping of parameter to value, or text such as NAME=VALUE."
+        )
+    return dict(re.findall(ASSIGNMENT, given.strip()))
+
+
+def _fits(number: str) -> bool:
+    digits = number.lstrip("+-").lower()
+    size = int(digits, 16 if digits.startswith("0x") else 8 if digits.startswith("0") else 10)
+    return size <= LARGEST + number.startswith("-")
+
+
+def _value(place: str, name: str, given: Any) -> str:
+    typed = values.text(given)
+    in_quotes = len(typed) > 1 and typed[0] == typed[-1] == '"'
+    expected = "a number, or text of letters, digits and .,:;=+/@_-"
+    value = values.matching(place, typed[1:-1] if in_quotes else typed, VALUE, expected)
+    if name in TEXT:
+        if isinstance(given, bool):
+            raise NodeError(f"{place} takes text, but YAML has read its value as {value.lower()}. Put it in quotes.")
+        return value
+    number = re.fullmatch(NUMBER, WORDS.get(value.lower(), value))
+    if number and name.startswith("NVreg_") and not _fits(number[1]):
+        raise NodeError(f"{place} is {value}, but the kernel takes at most {LARGEST} there. For all bits, give -1.")
+    if not number and not in_quotes:
+        raise NodeError(
+            f"{place} is {quoted(value)}, but must be a whole number, or yes or no: the driver would not load. "
+            f"""If this parameter does take text, write it as '"{value}"'."""
+        )
+    return number[1] if number else value
+
+
+def words(variable: str, options: Any) -> list[str]:
+    """Module parameters as people type them, as the words of an `options` line that the kernel accepts."""
+    found = []
+    for typed, given in _mapping(variable, options).items():
+        name = values.matching(f"A name in {variable}", typed, r"\w+", "a module parameter such as NVreg_EnableMSI")
+        if name.lower().startswith("nvreg_") and not name.startswith("NVreg_"):
+            raise NodeError(f"The kernel ignores a parameter in the wrong letter case: start {variable} with NVreg_.")
+        value = _value(f"{variable}.{name}", name, given)
+        is_plain = re.fullmatch(r"-?\w+", value) and (name in TEXT or re.fullmatch(NUMBER, value))
+        found.append(f"{name}={value}" if is_plain else f'{name}="{value}"')
+    return sorted(found)
+
+
+class ModulesPlan(Plan):
+    def for_activation(self) -> dict[str, Any]:
+        return {"files": [asdict(each) for each in self.files if each.path == layout.MODPROBE_CONFIG]}
+
+
+def _peermem_files(state: State, wanted: bool, consumers: list[str]) -> list[changes.Change]:
+    unit, link = changes.unit_path(layout.PEERMEM_SERVICE), changes.enabled(layout.PEERMEM_SERVICE)
+    if not wanted:
+        return [changes.RemoveFile(link.path), changes.RemoveFile(unit)] if state.peermem.wanted else []
+    order = BootOrder.of(state, consumers)
+    order.add(layout.PEERMEM_SERVICE, "multi-user.target")
+    after = [each for each in BEFORE_PEERMEM if order.add(each, layout.PEERMEM_SERVICE)]
+    awaited = order.add(layout.PEERMEM_SERVICE, layout.READY_SERVICE)
+    return [changes.rendered(unit, "gpunode-peermem.service.j2", after=after, awaited=awaited), link]
+
+
+def grid_files(state: State, consumers: list[str]) -> list[changes.Change]:
+    """nvidia-gridd's link and drop-in, for a runfile that we ran. Another party's driver keeps its own set-up."""
+    driver = state.driver
+    link = changes.enabled(GRID_UNIT, driver.grid_unit)
+    if not driver.grid_unit:
+        return [changes.RemoveFile(link.path), changes.RemoveFile(GRID_DROP_IN)] if driver.grid_managed else []
+    if state.platform.record.source != RUNFILE:
+        return []
+    after_devices = BootOrder.of(state, consumers).add(layout.DEVICES_SERVICE, GRID_UNIT)
+    has_gpu = layout.exec_condition("has-gpu")
+    return [changes.rendered(GRID_DROP_IN, "gridd.conf.j2", after_devices=after_devices, has_gpu=has_gpu), link]
+
+
+def _early_boot(state: State) -> list[changes.Change]:
+    no_gpu = changes.rendered(next_boot.NO_GPU_DROP_IN, "no-gpu.conf.j2", names=MODULES, blacklist=NO_GPU_BLACKLIST)
+    unit = changes.unit_path(proprietary_modules.UNIT)
+    link = changes.unit_path(f"sysinit.target.wants/{proprietary_modules.UNIT}")
+    if not state.kernels.second_versions:
+        return [no_gpu, changes.RemoveFile(link), changes.RemoveFile(unit)]
+    return [no_gpu, changes.rendered(unit, f"{proprietary_modules.UNIT}.j2"), changes.LinkFile(link, unit)]
+
+
+def plan(state: State, variables: Values) -> ModulesPlan:
+    options = {module: words(name, variables[name]) for module, name in OPTION_VARIABLES.items()}
+    with_peermem = bool(values.switch("nvidia_modules_peermem", variables["nvidia_modules_peermem"]))
+    lines = {module: " ".join(given) for module, given in options.items() if given}
+    return ModulesPlan(
+        files=[
+            changes.rendered(DRACUT_CONFIG, "dracut.conf.j2"),
+            changes.rendered(layout.MODPROBE_CONFIG, "modprobe.conf.j2", options=lines),
+            *_peermem_files(state, with_peermem, variables["consumers"]),
+            *grid_files(state, variables["consumers"]),
+            *_early_boot(state),
+        ]
+    )
+
+
+class Variables(RoleVariables):
+    recorded = names("nvidia_modules", "options uvm_options peermem")
+    always_recorded = True
+
+    def unrecorded(self, context: Context) -> Values:
+        return {**context.shown, "nvidia_modules_peermem": context.state.peermem.wanted}

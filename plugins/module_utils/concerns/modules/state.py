@@ -1,0 +1,20 @@
+"""How the modules are loaded, and what RDMA to a GPU's memory needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...base.setting import Setting
+
+
+@dataclass(frozen=True)
+class Peermem:
+    wanted: bool = False
+    rdma: bool = False
+
+
+@dataclass(frozen=True)
+class Loading:
+    options: tuple[Setting, ...] = ()  # the nvidia module's, in modprobe's order
+    parameters: dict[str, str] = field(default_factory=dict)  # of the loaded module
+    failed_units: dict[str, str] = field(default_factory=dict)  # unit -> its first error

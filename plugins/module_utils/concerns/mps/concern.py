@@ -1,0 +1,31 @@
+"""NVIDIA's Multi-Process Service."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Sequence
+
+from ...base.concern import CheckModules, Concern
+
+if TYPE_CHECKING:
+    from ...system.probe import Context, Probe
+
+
+class MpsConcern(Concern):
+    name = "mps"
+    role = "nvidia_mps"
+    requires = ("driver", "mig", "settings")
+    optional = True
+    boot_unit = "gpunode-mps.service"
+    target_requires = True  # or jobs would not share the GPUs as declared
+    starts_after = ("toolkit",)
+
+    def checks(self) -> CheckModules:
+        from . import checks
+
+        return [checks]
+
+    def probes(self, context: Context) -> Sequence[Probe]:
+        from ...system.probe import Probe
+        from . import probe
+
+        return [Probe("mps", lambda state: probe.probe(context.host, state, context.units))]

@@ -1,0 +1,31 @@
+"""An image's manifest, and the erasing of its builder's identity."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Sequence
+
+from ...base.concern import CheckModules, Concern
+
+if TYPE_CHECKING:
+    from ...system.probe import Context, Probe
+
+
+class SealConcern(Concern):
+    name = "seal"
+    role = "image_seal"
+    in_provision = False
+    requires = ("node", "fabric", "toolkit")
+
+    def checks(self) -> CheckModules:
+        from . import checks
+
+        return [checks]
+
+    def probes(self, context: Context) -> Sequence[Probe]:
+        from ...system.probe import Probe
+        from .probe import probe_identity, probe_manifest
+
+        return [
+            Probe("manifest", lambda _: probe_manifest(context.host)),
+            Probe("identity", lambda state: probe_identity(context.host, state.manifest), after=("manifest",)),
+        ]

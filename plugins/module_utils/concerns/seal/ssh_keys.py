@@ -1,0 +1,56 @@
+"""Lines of authorized_keys files (sshd(8))."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Collection
+
+FINGERPRINT = r"SHA256:[A-Za-z0-9+/]{43}"
+KEY_TYPES = ("ssh-", "ecdsa-", "sk-")
+# EC2 gives a key its pair's name as the comment, and Packer names its temporary pair so.
+PACKER_COMMENT = r"packer_[0-9a-f]{8}-[0-9a-f-]+"
+# cloud-init copies each key that it gives the default user to root, with this in the options.
+CLOUD_INIT_OPTION = "Please login as the user"
+
+
+@dataclass(frozen=True)
+class Key:
+    fingerprint: str
+    comment: str = ""
+    options: str = ""
+
+    @property
+    def given_at_launch(self) -> bool:
+        return bool(re.fullmatch(PACKER_COMMENT, self.comment)) or CLOUD_INIT_OPTION in self.options
+
+    def __str__(self) -> str:
+        return f"{self.fingerprint} {self.comment}".strip()
+
+
+def parse(line: str) -> Key | None:
+    words = line.lstrip("\ufeff").split()
+    if not words or words[0].startswith("#"):
+        return None
+    for index, (kind, encoded) in enumerate(zip(words, words[1:])):
+        if kind.startswith(KEY_TYPES) and encoded.startswith("AAAA"):
+            try:
+                digest = hashlib.sha256(base64.b64decode(encoded.encode(errors="replace"), validate=True)).digest()
+            except binascii.Error:
+                return None
+            fingerprint = "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+            return Key(fingerprint, " ".join(words[index + 2 :]), " ".join(words[:index]))
+    return None
+
+
+def listed(text: str) -> list[Key]:
+    return [key for key in map(parse, text.split("\n")) if key]
+
+
+def without(text: str, fingerprints: Collection[str]) -> str:
+    """The file without these keys. Every other line stays as it is."""
+    lines = ((line, parse(line)) for line in re.findall(r"[^\n]*\n|[^\n]+", text))
+    return "".join(line for line, key in lines if not key or key.fingerprint not in fingerprints)

@@ -1,0 +1,62 @@
+"""What an image was baked with, what it holds of the machine that built it, and what runs there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...system.gpus.state import Holder
+
+
+@dataclass(frozen=True)
+class Trace:
+    kind: str
+    path: str
+    action: str  # remove, empty or edit
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Identity:
+    # An image that is mounted or sealed. Any other system is a machine, or a builder, and rightly has an identity.
+    finished: bool = False
+    traces: tuple[Trace, ...] = ()
+
+
+@dataclass(frozen=True)
+class Seal:
+    """What a seal is asked to do."""
+
+    keep: tuple[str, ...] = ()  # kinds of traces, and fingerprints of authorised keys
+    builder_keys: tuple[str, ...] = ()  # fingerprints
+    proxies: tuple[str, ...] = ()  # host:port
+    signing_keys: tuple[str, ...] = ()  # paths, beside those that DKMS knows
+    keep_credentials: tuple[str, ...] = ()  # paths and patterns
+    remove_credentials: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    present: bool = False
+    error: str = ""
+    created: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
+    kept: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Installed:
+    """Any package, as an SBOM lists it."""
+
+    format: str  # deb or rpm
+    name: str
+    version: str
+    architecture: str
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Workloads:
+    gpu_work: tuple[Holder, ...] = ()
+    containers: tuple[Holder, ...] = ()  # one process of each
+    schedulers: tuple[tuple[str, Holder], ...] = ()  # the scheduler's name, and a daemon of it

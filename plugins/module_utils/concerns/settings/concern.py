@@ -1,0 +1,36 @@
+"""The GPUs' clocks, power limit, ECC mode and compute mode."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Sequence
+
+from ...base.concern import CheckModules, Concern
+
+if TYPE_CHECKING:
+    from ...node_state import State
+    from ...system.probe import Context, Probe
+
+
+class SettingsConcern(Concern):
+    name = "settings"
+    role = "nvidia_settings"
+    requires = ("driver", "mig")
+    optional = True
+    boot_unit = "gpunode-settings.service"
+    starts_after = ("readiness",)
+
+    def reboot_reasons(self, state: State) -> list[str]:
+        from . import changes
+
+        return changes.reboot_reasons(changes.ecc_changing(state)) if state.tuned.ecc_due else []
+
+    def checks(self) -> CheckModules:
+        from . import checks
+
+        return [checks]
+
+    def probes(self, context: Context) -> Sequence[Probe]:
+        from ...system.probe import Probe
+        from . import probe
+
+        return [Probe("tuned", lambda _: probe.probe(context.host), for_activation=True)]

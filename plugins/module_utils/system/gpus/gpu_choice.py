@@ -1,0 +1,94 @@
+"""Choosing GPUs: all, or by index, UUID, PCI address or model."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Sequence
+
+from ...base import values
+from ...base.errors import NodeError
+from ...node_state import State
+from .catalog import gpus
+from .state import SmiGpu
+
+ALL = "all"
+ADDRESS = r"(?:0{0,4}([0-9a-f]{4}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])"
+UUID = r"gpu-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+DEVICE_ID = r"(?:10de:)?(?:0x)?([0-7][0-9a-f]{3})(?:10de)?"
+MAKER = r"(?:NVIDIA|TESLA|QUADRO|GRID) "
+
+
+def _selector(name: str, given: str) -> str:
+    lowered, product = given.lower(), " ".join(given.upper().split())
+    model = re.sub(f"^({MAKER})+", "", product)
+    if lowered == ALL:
+        return ALL
+    if re.fullmatch("[0-9]{1,3}", given):
+        return str(int(given))
+    if found := re.fullmatch(ADDRESS, lowered):
+        return f"{found[1] or '0000'}:{found[2]}"
+    if found := re.fullmatch(UUID, lowered):
+        return f"GPU-{found[1]}"
+    if found := re.fullmatch(DEVICE_ID, lowered):
+        return f"10de:{found[1]}"
+    if model in gpus.MODELS:
+        return model
+    if re.fullmatch(rf"{MAKER}[A-Z0-9 ()-]{{1,60}}", product):
+        return product
+    raise NodeError(
+        f"{name} names {given[:80]!r}, which is no way to choose a GPU. Give all, an index, a UUID, a PCI address "
+        f"in quotes, a PCI device id such as '2330', the whole name that `nvidia-smi -L` shows, or one of: "
+        f"{', '.join(gpus.MODELS)}."
+    )
+
+
+def selectors(name: str, value: Any) -> list[str]:
+    """One spelling for each, fit to be stored. No value means all."""
+    given = [ALL] if value is None else values.id_items(value)
+    if not given:
+        raise NodeError(f"{name} is empty. Name GPUs, or give all.")
+    return list(dict.fromkeys(_selector(name, each) for each in given))
+
+
+def names_one(selector: str) -> bool:
+    return selector.isdigit() or selector.startswith("GPU-") or bool(re.fullmatch(ADDRESS, selector))
+
+
+def _names(state: State, index: int, gpu: SmiGpu) -> set[str]:
+    device_id = next((each.device_id for each in state.gpus if each.address == gpu.address), "")
+    return {ALL, str(index), gpu.uuid, gpu.address, f"10de:{device_id}", gpus.model(device_id), gpu.name.upper()}
+
+
+def matching(state: State, wanted: Sequence[str]) -> list[SmiGpu]:
+    """The GPUs that the selectors name, in nvidia-smi's order."""
+    return [gpu for index, gpu in enumerate(state.smi.gpus) if _names(state, index, gpu).intersection(wanted)]
+
+
+def chosen(state: State, wanted: Sequence[str]) -> list[SmiGpu]:
+    """The GPUs to change. A single one must be there. A model need not, so that one list serves a mixed fleet."""
+    for selector in filter(names_one, wanted):
+        if not matching(state, [selector]):
+            there = (f"{index} ({gpu.address}, {gpu.uuid})" for index, gpu in enumerate(state.smi.gpus))
+            raise NodeError(f"This node has no GPU {selector}. It has: {', '.join(there) or 'none'}.")
+    return matching(state, wanted)
+
+
+def _device_id(target: str) -> str:
+    lowered = target.lower()
+    name = re.sub(r"^(NVIDIA |TESLA )+", "", target.upper())
+    family = gpus.of_ec2_type(target)
+    if family or name in gpus.MODELS:
+        return gpus.MODELS[family or name][0]
+    pci_id = re.fullmatch(r"(?:10de:)?(?:0x)?([0-9a-f]{4})", lowered)
+    # A800 is a name that we lack, not an id: no GPU's id is that high.
+    if pci_id and pci_id.group(1) < "8000":
+        return pci_id.group(1)
+    raise NodeError(
+        f"gpunode_target_gpus names {target!r}, which is not known. Give a PCI device id such as '1db1', "
+        f"an EC2 type such as g5.xlarge, or one of: {', '.join(gpus.MODELS)}."
+    )
+
+
+def target_gpus(value: Any) -> list[str]:
+    """PCI device ids for names, ids and EC2 types."""
+    return list(dict.fromkeys(map(_device_id, values.id_items(value))))

@@ -1,0 +1,110 @@
+"""The cheap probes of GPUs, kernels, driver and device nodes. A boot step can run them and import little else."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Callable, Dict
+
+from ....base import layout, records
+from ....base.errors import NodeError
+from ....base.host import Host
+from ....base.text import shared_type
+from ....node_state import State
+from ...kernels.probe import kernels
+from ..state import Census
+from . import devices, driver, pci, smi
+
+# A field of the state -> what finds it, given the fields before it.
+Probe = Callable[[State], Any]
+Probes = Dict[str, Probe]
+
+
+def _machine(host: Host) -> str:
+    """An id that differs in a clone, and after a change of instance type where the firmware tells the type."""
+    machine_id = host.read("/etc/machine-id").strip()
+    if not machine_id:
+        return ""
+    return hashlib.sha256(f"gpunode {machine_id} {host.read(layout.PRODUCT_NAME).strip()}".encode()).hexdigest()[:32]
+
+
+def gpu_record(host: Host, state: State) -> bytes:
+    saved = {"schema": layout.GPU_RECORD_SCHEMA, "machine": _machine(host), "gpus": [gpu.address for gpu in state.gpus]}
+    return f"{json.dumps(saved, indent=2)}\n".encode()
+
+
+def _recorded(host: Host, machine: str) -> tuple[str, ...] | None:
+    """The recorded addresses: none if the record is another machine's, and None if it is missing or damaged."""
+    try:
+        with records.opened(host, layout.GPU_RECORD, "") as saved:
+            return tuple(str(each) for each in saved["gpus"]) if saved["machine"] == machine else ()
+    except NodeError:  # which must not stop a boot
+        return None
+
+
+def _from_slurm(host: Host) -> Census:
+    """The count by gres.conf. A file from the image, or one that other machines read, says nothing of this one."""
+    from ...slurm.probe import gres_files  # here, to spare a boot with GPUs
+
+    whole = [each for each in gres_files(host) if each.value[len("/dev/nvidia") :].isdigit()]
+    files = dict.fromkeys(each.file for each in whole)
+    mounted = host.read("/proc/mounts")
+    own = [
+        file
+        for file in files
+        if host.mtime(file) >= host.mtime(layout.MANIFEST) and not shared_type(mounted, host.resolve(file))
+    ]
+    return Census(sum(each.file in own for each in whole), own[0]) if own else Census()
+
+
+def _counted(host: Host, state: State) -> Census:
+    machine = _machine(host)
+    recorded = _recorded(host, machine)
+    if recorded is None and not state.gpus and state.has_driver:
+        return _from_slurm(host)
+    addresses = recorded or ()
+    # It only grows, so that no run or boot forgets a GPU that is gone.
+    outdated = bool(machine) and len(state.gpus) > len(addresses)
+    return Census(len(addresses), layout.GPU_RECORD if addresses else "", addresses, outdated=outdated)
+
+
+def probe_census(host: Host, state: State) -> Census:
+    """How many GPUs this machine has had, by its record or, where it has none yet, by its gres.conf."""
+    if not host.live:
+        return Census()
+    return replace(_counted(host, state), machine_type=host.read(layout.PRODUCT_NAME).strip())
+
+
+def saved_driver_root(host: Host) -> str:
+    with records.opened(host, layout.SETTINGS, "Delete it and provision again.") as saved:
+        return str(saved.get("driver_root") or "")
+
+
+def probes(host: Host, driver_root: str | None) -> Probes:
+    bus = lru_cache(None)(lambda: pci.probe(host))
+    return {
+        "gpus": lambda _: bus()[0],
+        "nvswitches": lambda _: bus()[1],
+        "driver": lambda _: driver.probe(host, saved_driver_root(host) if driver_root is None else driver_root),
+        "kernels": lambda _: kernels.probe(host),
+        "census": lambda state: probe_census(host, state),
+        "devices": lambda state: devices.probe(host, state.driver, devices.wants_imex_channel(host, state.gpus)),
+    }
+
+
+def filled(state: State, field_probes: Probes) -> State:
+    for name, probe in field_probes.items():
+        state = replace(state, **{name: probe(state)})
+    return state
+
+
+def gather_facts(host: Host, driver_root: str | None = None) -> State:
+    """GPUs, kernels, driver and device nodes. With no root named, it is the one that the roles saved."""
+    return filled(State(live=host.live), probes(host, driver_root))
+
+
+def with_smi(host: Host, state: State, timeout: float = smi.DEFAULT_TIMEOUT) -> State:
+    """Adds nvidia-smi's report. Probe the device nodes first, since nvidia-smi creates those that are missing."""
+    return replace(state, smi=smi.probe(host, state.driver, timeout))

@@ -1,0 +1,30 @@
+"""The owners and modes of the files that ordinary users need."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from typing import Iterable
+
+
+@dataclass(frozen=True)
+class Access:
+    path: str
+    mode: int
+    uid: int = 0
+    gid: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.path} is {self.mode:04o} {self.uid}:{self.gid}"
+
+
+@dataclass(frozen=True)
+class Permissions:
+    nodes: tuple[Access, ...] = ()
+    # Files, and directories on the way to them, that shut out other users.
+    driver: tuple[Access, ...] = ()
+    toolkit: tuple[Access, ...] = ()
+
+
+def open_up(closed: Iterable[Access]) -> str:
+    return shlex.join(["chmod", "go+rX", *(each.path for each in closed)])

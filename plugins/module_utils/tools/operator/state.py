@@ -1,0 +1,181 @@
+"""A Kubernetes cluster, as far as the GPU Operator's work shows in it. Times are seconds since the epoch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Mapping, Sequence
+
+from .catalog import Part
+
+# What is read in a call of its own, and so may be forbidden alone.
+POLICY, NODES, PODS, DAEMONSETS, EVENTS = "ClusterPolicy", "nodes", "pods", "DaemonSets", "events"
+WORKLOADS, SERVICES, MONITORS, METRICS = "workloads", "Services", "Prometheus objects", "metrics"
+WAITING, RUNNING, TERMINATED = "waiting", "running", "terminated"
+NAME_FIELD = "metadata.name"
+CORDON = "node.kubernetes.io/unschedulable"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    key: str
+    operator: str = "In"
+    values: Sequence[str] = ()
+
+
+Selector = Sequence[Requirement]
+
+
+@dataclass(frozen=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True)
+class Toleration:
+    """A pod's toleration. An empty key or effect stands for any, and so does a value of None."""
+
+    key: str = ""
+    value: str | None = None
+    effect: str = ""
+
+
+@dataclass(frozen=True)
+class Placement:
+    terms: Sequence[Selector] = ((),)  # a node must match one
+    tolerations: Sequence[Toleration] = ()
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: Sequence[Taint] = ()
+    ready: bool = True
+    condition: str = ""
+    created: float = 0
+    capacity: Mapping[str, int] = field(default_factory=dict)  # of GPUs and MIG devices, as is the next
+    allocatable: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    state: str
+    ready: bool = False  # an init container is ready when it is done
+    reason: str = ""
+    message: str = ""
+    started: float = 0
+    restarts: int = 0
+    last_reason: str = ""  # why it last ended, as are the next
+    last_message: str = ""
+    exit_code: int = 0
+
+
+@dataclass(frozen=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str = ""
+    part: Part | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    node: str = ""
+    ready: bool = False
+    done: bool = False
+    deleting: bool = False
+    since: float = 0  # of its readiness, or of the lack of it
+    reason: str = ""  # why it is not scheduled, or was evicted
+    message: str = ""
+    containers: Sequence[Container] = ()  # init containers first
+    placement: Placement = Placement()
+    requests: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DaemonSet:
+    name: str
+    uid: str
+    part: Part | None
+    placement: Placement
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    namespace: str = ""
+    state: str = ""
+    error: str = ""
+    enabled: Sequence[Part] = ()
+    driver_resources: bool = False  # NVIDIADriver objects make the driver's DaemonSets
+    mig_strategy: str = ""
+    own_metrics: str = ""  # the ConfigMap with the user's list
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    labels: Mapping[str, str]
+    selector: Selector
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """A ServiceMonitor or a PodMonitor."""
+
+    kind: str
+    namespace: str
+    name: str
+    labels: Mapping[str, str]
+    selector: Selector
+    namespaces: Sequence[str] | None  # None: all
+
+
+@dataclass(frozen=True)
+class Prometheus:
+    namespace: str
+    name: str
+    monitors: Mapping[str, Selector]  # by kind; it takes none of a kind that is not here
+    namespaces: Mapping[str, Selector]  # by kind; only its own for a kind that is not here
+    own_jobs: bool = False
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    servers: Sequence[Prometheus] = ()
+    monitors: Sequence[Monitor] = ()
+    namespace_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LogSource:
+    pod: str
+    container: str
+    previous: bool = False
+    from_start: bool = False
+
+
+@dataclass(frozen=True)
+class Log:
+    text: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    now: float
+    namespace: str
+    context: str = ""
+    kubectl: str = "kubectl"  # how the user's own commands start
+    focus: str = ""  # the node that was asked about
+    policy: Policy | None = None
+    nodes: Sequence[Node] = ()
+    pods: Sequence[Pod] = ()  # of the Operator's namespace
+    daemonsets: Sequence[DaemonSet] = ()
+    warnings: Mapping[str, str] = field(default_factory=dict)  # an object's uid -> its latest warning event
+    workloads: Sequence[Pod] = ()  # Pending, and asking for GPUs
+    services: Sequence[Service] = ()
+    monitoring: Monitoring = Monitoring()
+    logs: Mapping[LogSource, Log] = field(default_factory=dict)
+    metrics: Sequence[str] = ()  # the names that one exporter serves
+    unread: Mapping[str, str] = field(default_factory=dict)  # what -> why

@@ -1,0 +1,45 @@
+---
+- name: Put the changes into effect
+  gpunode.core.node_activate: &activation
+    image: "{{ __gpunode_common_plan.shared.image }}"
+    driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
+    force_reload: "{{ gpunode_force_reload }}"
+    interrupt_jobs: "{{ __gpunode_common_plan.shared.interrupt_jobs }}"
+    configure_follows: "{{ __gpunode_common_configure_follows }}"
+    left_out: "{{ __gpunode_common_plan.left_out }}"
+    plans: "{{ __gpunode_common_plan.for_activation }}"
+    reboot_reasons: "{{ __gpunode_common_configured.reboot_reasons | default([]) }}"
+  register: __gpunode_common_activation
+
+- name: Say what else a real run would do
+  ansible.builtin.debug:
+    msg: "{{ __gpunode_common_activation.outlook }}"
+  when:
+    - __gpunode_common_activation.outlook | default([]) | length > 0
+    - not __gpunode_common_configure_follows | bool
+
+- name: Handle a reboot that is due
+  when: __gpunode_common_activation.reboot_reasons | length > 0
+  vars:
+    __gpunode_common_obstacle: "{{ __gpunode_common_activation.reboot_obstacle }}"
+    __gpunode_common_reboots: "{{ gpunode_reboot | bool and __gpunode_common_obstacle | length == 0 }}"
+    __gpunode_common_waits: >-
+      It waits, since {{ __gpunode_common_obstacle }}.
+      Drain the node and run with gpunode_reboot: true, or add gpunode_interrupt_jobs: true.
+  block:
+    - name: Say why a reboot is due
+      ansible.builtin.debug:
+        msg: >-
+          A reboot is due: {{ __gpunode_common_activation.reboot_reasons | join('; ') }}.
+          {{ 'Rebooting.' if __gpunode_common_reboots | bool
+             else __gpunode_common_waits if __gpunode_common_obstacle
+             else 'With gpunode_reboot: true, the run would do it.' }}
+
+    - name: Reboot
+      ansible.builtin.import_tasks: reboot.yml
+      when: __gpunode_common_reboots | bool
+
+    - name: Finish after the reboot
+      gpunode.core.node_activate: *activation
+      register: __gpunode_common_rebooted
+      when: __gpunode_common_reboots | bool

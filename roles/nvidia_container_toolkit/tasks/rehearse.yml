@@ -1,9 +1,0 @@
----
-- name: See that the engine's files can be merged
-  gpunode.core.container_engine:
-    engine: "{{ item }}"
-    restart: never
-  loop: "{{ __nvidia_container_toolkit_plan.rehearsals }}"
-  check_mode: true
-  diff: false
-  changed_when: false

@@ -1,3 +1,0 @@
----
-# Importing this gives a play the role's variables, at the cost of no task.
-[]

@@ -1,0 +1,2 @@
+---
+__nvidia_fabric_plan: "{{ __gpunode_common_plan.plans.fabric }}"

@@ -1,0 +1,138 @@
+"""The importer, the stored bytecode and the installed command's answers each still save what they are there for."""
+
+import json
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from ansible.parsing.dataloader import DataLoader
+from ansible.playbook.play_context import PlayContext
+from ansible.playbook.task import Task
+from ansible.plugins.action import ActionBase
+from ansible.plugins.loader import connection_loader
+from ansible.template import Templar
+
+from plugins.plugin_utils import command, installed
+
+IMPORT = """
+import sys
+archive, cache, *may_store = sys.argv[1:]
+sys.path.insert(0, archive)
+from gpunode.cli import bytecode
+bytecode.use(archive, cache, bool(may_store))
+sys.addaudithook(lambda event, given: event == "compile" and "/gpunode/" in str(given[1]) and print(given[1]))
+import gpunode.base.unreadable
+assert gpunode.base.unreadable.AccessTracker.__init__.__code__.co_filename == gpunode.base.unreadable.__file__
+"""
+FROM_SOURCE = ["unreadable.py"]
+
+
+def compiled(archive, cache, *may_store):
+    """The files that a start of the command compiles for one import."""
+    printed = subprocess.check_output([sys.executable, "-Ic", IMPORT, archive, cache, *may_store], text=True)
+    return [os.path.basename(each) for each in printed.split()]
+
+
+@pytest.fixture
+def archive(tmp_path):
+    (tmp_path / "gpunode").write_bytes(command.build())
+    return tmp_path / "gpunode"
+
+
+def test_a_command_that_only_reads_compiles_each_module_once_and_stores_nothing(archive, tmp_path):
+    assert compiled(archive, tmp_path / "cache") == FROM_SOURCE
+    assert list(tmp_path.iterdir()) == [archive]
+
+
+def test_stored_bytecode_serves_only_while_it_is_whole_and_of_this_very_command(archive, tmp_path):
+    cache = tmp_path / "cache"
+    assert compiled(archive, cache, "store") == compiled(archive, cache) == []
+    whole, middle = cache.read_bytes(), cache.stat().st_size // 2
+    for damaged in (b"", whole[:middle], whole[:middle] + bytes(512) + whole[middle + 512 :]):
+        cache.write_bytes(damaged)
+        assert compiled(archive, cache) == FROM_SOURCE
+    cache.write_bytes(whole)
+    archive.write_bytes(archive.read_bytes().replace(b"python3", b"python4", 1))
+    assert compiled(archive, cache) == FROM_SOURCE
+    assert compiled(archive, cache, "store") == compiled(archive, cache) == []
+
+
+def test_a_cache_that_cannot_be_written_stops_no_boot(archive, tmp_path):
+    (tmp_path / "taken").mkdir()
+    assert compiled(archive, tmp_path / "taken", "store") == []
+    assert compiled(archive, tmp_path / "missing/cache", "store") == FROM_SOURCE
+
+
+def test_a_module_compiles_each_import_once(archive):
+    script = IMPORT.replace("from gpunode.cli import bytecode", "from gpunode import ansible_front")
+    script = script.replace("bytecode.use(archive, cache, bool(may_store))", "")
+    printed = subprocess.check_output([sys.executable, "-Ic", script, archive, ""], text=True)
+    assert [os.path.basename(each) for each in printed.split()] == FROM_SOURCE
+
+
+@pytest.fixture
+def echoing(tmp_path, monkeypatch):
+    """A command whose answer is its arguments, so that no test examines the machine that it runs on."""
+    core = tmp_path / "core"
+    (core / "cli").mkdir(parents=True)
+    (core / "__init__.py").touch()
+    (core / "cli/__init__.py").touch()
+    (core / "cli/bytecode.py").write_text("def prepare(*_): pass")
+    (core / "cli/query.py").write_text("def main(module, arguments): print(); print(arguments)")
+    monkeypatch.setattr(command, "CORE", core)
+    monkeypatch.setattr(installed, "DIGEST", installed.digest_of(command.build()))
+    archive = tmp_path / "gpunode"
+    archive.write_bytes(b"#!/the/node's/python\n" + command.build().partition(b"\n")[2])
+    return archive
+
+
+def test_the_command_answers_through_ansibles_own_action_and_connection(echoing, monkeypatch):
+    class Action(ActionBase):
+        def run(self): ...
+
+        def _execute_module(self, *given, **named):
+            pytest.fail("the module ran")
+
+    monkeypatch.setattr(installed, "COMMAND", os.fspath(echoing))
+    context, loader = PlayContext(), DataLoader()
+    action = Action(Task(), connection_loader.get("local", context), context, loader, Templar(loader), None)
+    answer = installed.query(action, "gpu_facts", {"a": 1}, {"ansible_python_interpreter": sys.executable})
+    assert answer == {"a": 1, "changed": False}
+
+
+@pytest.mark.parametrize("addition", [b"", b"\0"], ids=["same", "another"])
+def test_only_this_very_command_is_run(echoing, addition):
+    echoing.write_bytes(echoing.read_bytes() + addition)
+    arguments = {"driver_root": '/it\'s "$(here)"\n'}
+    line = installed.command_line(sys.executable, "gpu_facts", arguments, os.fspath(echoing))
+    done = subprocess.run(["sh", "-c", line], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout.strip()) == ((1, "") if addition else (0, json.dumps(arguments)))
+
+
+def test_a_nodes_answer_is_data_and_no_instruction():
+    facts = {"gpunode": {"gpus": []}}
+    answer = {"status": "pass", "add_host": {}, "_ansible_notify": [], "ansible_facts": {**facts, "ansible_host": "a"}}
+    assert installed.as_result(answer) == {"status": "pass", "ansible_facts": facts, "changed": False}
+
+
+@pytest.mark.parametrize(
+    ("printed", "answered_by"),
+    [
+        ('{motd}\r\n{"by": "command"}', "command"),
+        ('\r\n{"by": "command"}Last login: Mon Jan 30 09:23:19 2023\r\n', "command"),  # pam_lastlog
+        ('\r\n{"by": "command"}\x1b]3008;end=1f\x1b\\', "command"),  # pam_systemd, from systemd 258
+        ('\r\n{"by": "command"}\r\nlogout\r\n', "command"),
+        ('\r\n{"by": "comm', "module"),
+        ("", "module"),
+    ],
+)
+def test_what_a_login_prints_around_the_answer_is_passed_over(printed, answered_by):
+    action = SimpleNamespace(
+        _templar=SimpleNamespace(template=str),
+        _compute_environment_string=str,
+        _low_level_execute_command=lambda line: {"rc": 0, "stdout": printed},
+        _execute_module=lambda *given, task_vars: {"by": "module"},
+    )
+    assert installed.query(action, "gpu_facts", {}, {})["by"] == answered_by

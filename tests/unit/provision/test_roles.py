@@ -1,0 +1,39 @@
+"""The roles' documented defaults are their real ones."""
+
+import re
+
+import pytest
+import yaml
+
+from plugins.module_utils.base.plan import PHASES
+from plugins.module_utils.workflows.provision.schedule import provisioned
+from plugins.plugin_utils.options import defaults
+from plugins.plugin_utils.planning import VARIABLES
+from tests.unit.builders import CHECKOUT
+
+
+@pytest.mark.parametrize("role", sorted((CHECKOUT / "roles").iterdir()), ids=lambda role: role.name)
+def test_defaults_equal_the_argument_specs(role):
+    """A kept variable stands there as a comment. Defined, it could never be left out."""
+    documented = defaults(role.name)
+    text = (role / "defaults/main.yml").read_text()
+    assert yaml.safe_load(re.sub(r"(?m)^# (?=[a-z_]+: )", "", text)) == documented
+    assert documented.keys() - (yaml.safe_load(text) or {}).keys() == set(VARIABLES[role.name].kept)
+
+
+def phases_of(tasks):
+    return [
+        each["ansible.builtin.import_role"].get("tasks_from") for each in tasks if "ansible.builtin.import_role" in each
+    ]
+
+
+@pytest.mark.parametrize("role", [each.role for each in provisioned()])
+def test_a_role_alone_takes_the_phases_of_provision_that_it_has_tasks_for(role):
+    (play,) = yaml.safe_load((CHECKOUT / "playbooks/provision.yml").read_text())
+    folder = CHECKOUT / "roles" / role / "tasks"
+    tasks = yaml.safe_load((folder / "main.yml").read_text())
+    taken, own = phases_of(tasks), {file.stem for file in folder.iterdir()} - {"main"}
+    assert len(taken) == len(tasks)
+    assert taken == [phase for phase in phases_of(play["tasks"][0]["block"]) if phase in taken]
+    assert own <= set(PHASES)
+    assert {None, "files", "activate", *own} - {"prepare"} <= set(taken)
