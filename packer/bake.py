@@ -52,10 +52,12 @@ def run(argv: Sequence[object], status: int = NOT_BAKED, **environment: str) -> 
 
 def preflight(given: argparse.Namespace) -> None:
     """Before an instance costs money."""
-    needed = ["packer", "ansible-galaxy", "ansible-playbook", "ssh", *["aws"] * (not given.no_tags)]
+    needed = ["packer", "ansible-galaxy", "ansible-playbook", "ssh"]
+    if not given.no_tags:
+        needed.append("aws")
     missing = [program for program in needed if not shutil.which(program)]
     if missing:
-        way_out = " Without the AWS CLI, use --no-tags." * ("aws" in missing)
+        way_out = " Without the AWS CLI, use --no-tags." if "aws" in missing else ""
         raise BakeError(f"Install what is not on PATH: {', '.join(missing)}.{way_out}", BAD_USAGE)
     if given.vars:
         # Ansible's own reader, so that a file passes here exactly when it will on the builder.

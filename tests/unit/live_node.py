@@ -36,7 +36,7 @@ def _hardware(node, gpus):
 def add_units(node, count):
     """A third of them start at boot, one after the other, and run a script."""
     for index in range(count):
-        after = f"After=job{index - 3}.service\n" * (index > 2)
+        after = f"After=job{index - 3}.service\n" if index > 2 else ""
         node.put(f"/opt/job{index}", f"#!/bin/sh\nset -e\ncd /srv\nexec /usr/bin/job --number {index}\n")
         node.service(f"job{index}.service", f"{after}ExecStart=/opt/job{index}", LIB, enabled=not index % 3)
 

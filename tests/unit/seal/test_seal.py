@@ -184,7 +184,7 @@ def test_the_summary_says_when_no_key_would_reach_a_clone(live, disabled):
     live.put("/usr/bin/cloud-init")
     if disabled:  # as Ubuntu's server installer leaves it
         live.put("/etc/cloud/cloud-init.disabled")
-    assert ["No authorised key stays" in each for each in erase(live)[1]] == [True] * disabled
+    assert ["No authorised key stays" in each for each in erase(live)[1]] == ([True] if disabled else [])
 
 
 def logged_in(tree):
@@ -296,7 +296,7 @@ def test_the_command_names_what_a_foreign_image_has_left(image, capsys, path, co
     cli.main(["doctor", "--image", "--json", "--root", image.root])
     found = next(each for each in json.loads(capsys.readouterr().out)["findings"] if each["id"] == "image.identity")
     assert cli.EXIT[found["status"]] == code
-    assert [path in each for each in found["evidence"]] == [True] * bool(code)
+    assert [path in each for each in found["evidence"]] == ([True] if code else [])
     assert finding(image, image=False).status == "skip"  # a machine's disk, mounted for repair
 
 

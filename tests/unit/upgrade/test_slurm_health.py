@@ -24,7 +24,7 @@ HOLD, RESUME = ("State=FAIL", f"Reason={OURS}"), ("State=RESUME", "Reason=none")
 
 
 def shown(state, reason=""):
-    said = f"   Reason={reason} [root@2026-01-02T03:04:05]\n" * bool(reason)
+    said = f"   Reason={reason} [root@2026-01-02T03:04:05]\n" if reason else ""
     return f"NodeName=n1 Arch=x86_64\n   State={state} ThreadsPerCore=1 Owner=N/A\n{said}   Comment=State=DOWN\n"
 
 

@@ -289,7 +289,7 @@ def test_a_holder_is_killed_only_when_that_is_asked_for(node, monkeypatch, polic
     else:
         with pytest.raises(NodeError, match=r"by train \(process 7, job.service\)\. Stop"):
             chain.await_free_gpus(host, NODE, UpgradeConfig(policy))
-    assert host.signals == [(7, 15), (7, 9)] * (policy == "kill")
+    assert host.signals == ([(7, 15), (7, 9)] if policy == "kill" else [])
 
 
 def test_the_record_brings_back_orders_and_files(node):
