@@ -30,7 +30,9 @@ def shared_library(source, target, soname):
 
 def module(target, name, version, licence, kernel):
     described = {"NAME": name.replace("-", "_"), "VERSION": version, "LICENSE": licence, "KERNEL": kernel}
-    defines = [f'-D{key}="{value}"' for key, value in described.items()] + ["-DCLAIMS_GPUS"] * (name == "nvidia")
+    defines = [f'-D{key}="{value}"' for key, value in described.items()]
+    if name == "nvidia":
+        defines.append("-DCLAIMS_GPUS")
     run("gcc", "-c", *defines, "-o", target, SOURCES / "module.c")
 
 

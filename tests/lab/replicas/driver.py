@@ -117,4 +117,4 @@ def fabric(component, version, folder=DEB_LIBRARIES):
 
 def sole(name, version, role, parts=(), depends=(), **more):
     """A package that shuts out every other one in the same role, such as its namesakes of other branches."""
-    return Package(name, version, parts, depends, provides=[role] * (role != name), conflicts=[role], **more)
+    return Package(name, version, parts, depends, provides=[] if role == name else [role], conflicts=[role], **more)

@@ -31,7 +31,7 @@ def versionlock():
 
 def base_packages(tag):
     version = f"1-1.{tag}"
-    system = [Package(name, version, provides=["/bin/sh"] * (name == "bash")) for name in BASE.split()]
+    system = [Package(name, version, provides=["/bin/sh"] if name == "bash" else []) for name in BASE.split()]
     return [
         *system,
         Package("python3-dnf-plugin-versionlock", version, [versionlock()], any_architecture=True),

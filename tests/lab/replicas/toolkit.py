@@ -53,7 +53,7 @@ def program(name, version):
 
 
 def refresh_units(version):
-    order = "After=multi-user.target" * (version == VERSIONS[0])
+    order = "After=multi-user.target" if version == VERSIONS[0] else ""
     files = {
         "usr/lib/systemd/system/nvidia-cdi-refresh.service": REFRESH_SERVICE.format(order=order),
         "usr/lib/systemd/system/nvidia-cdi-refresh.path": REFRESH_PATH,
@@ -64,9 +64,9 @@ def refresh_units(version):
 
 def packages():
     for name, (depends, programs) in PACKAGES.items():
-        for version in (*VERSIONS, *[INCOMPLETE] * name.startswith("nvidia")):
+        for version in (*VERSIONS, INCOMPLETE) if name.startswith("nvidia") else VERSIONS:
             files = {f"usr/bin/{each}": program(each, version) for each in programs}
-            parts = [Part(files), *[refresh_units(version)] * (name == BASE)]
+            parts = [Part(files), refresh_units(version)] if name == BASE else [Part(files)]
             yield Package(name, version, parts, exactly(version, *depends))
 
 
