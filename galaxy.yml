@@ -25,4 +25,5 @@ build_ignore:
   - requirements-dev.txt
   # Of the tests, only ansible-test's own files ship: config.yml and sanity/.
   - tests/[!cs]*
+  - tests/contracts
   - tests/*.py

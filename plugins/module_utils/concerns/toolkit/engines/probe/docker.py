@@ -58,6 +58,7 @@ def _wrong_values(file: str, config: Table) -> Iterator[EngineFault]:
 
     for key, value in config.items():
         for keys, kind, expected in KINDS_OF_VALUE:
+            # pylint: disable-next=unidiomatic-typecheck  # to isinstance, true is a number
             if key in keys and value is not None and type(value) is not kind:
                 yield wrong(key, key, expected)
     for key, (member, expected) in MEMBERS.items():
