@@ -11,7 +11,7 @@ from .concerns.cuda.state import Cuda
 from .concerns.dcgm.state import Dcgm, Metrics
 from .concerns.driver.state import Build, Library, Sources, Updates
 from .concerns.fabric.state import Fabric
-from .concerns.gres.state import Gres
+from .concerns.gres.state import Gres, Slurmd
 from .concerns.health.state import Health
 from .concerns.modules.state import Loading, Peermem
 from .concerns.mps.state import Mps
@@ -84,6 +84,7 @@ class State:
     setup: Setup | None = None
     health: Health | None = None
     gres: Gres | None = None
+    slurmd: Slurmd | None = None
     dcgm_metrics: Metrics | None = None
     unit_logs: dict[str, UnitLog] = field(default_factory=dict)  # of failed units; only the doctor reads them
     gaps: tuple[Unreadable, ...] = ()

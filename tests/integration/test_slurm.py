@@ -1,12 +1,13 @@
 """Debian's real slurmd judges the gres.conf that the role and the boot step write."""
 
+import json
 import re
 
 import pytest
 
 from plugins.module_utils.system.slurm.gres_rules import declared_gpus
 from plugins.module_utils.system.slurm.probe import Reader
-from tests.lab import controller, gres_files, images, slurm, verify
+from tests.lab import controller, gres_files, images, slurm, standalone, verify
 
 pytestmark = pytest.mark.quick
 
@@ -93,3 +94,34 @@ def reads_other_files_as_the_doctor_does(node):
         listed = ",".join(re.findall(r"Gres Name=gpu .*File=(/\S+)", done.stdout))
         reported = len(set(Reader(None, "").expanded(listed))) if done.rc == 0 else 0
         assert (reported == sum(declared_gpus(gres).values())) is complete, (gres, text, done.stdout)
+
+
+def test_the_doctor_sees_a_slurmd_that_has_read_an_older_file(boot):
+    def finding():
+        found = json.loads(node.run(f"{gpunode} doctor --json --no-cuda").stdout)["findings"]
+        return next(each["status"] for each in found if each["id"] == "gres.restart_due")
+
+    def main_pid():
+        return node.check_output("systemctl show -P MainPID slurmd")
+
+    slurm.extend_pool()
+    node = boot("n", "stock-enabled")
+    gpunode = standalone.put("n")
+    node.check_output("apt-get update -qq && nvidia-smi")
+    slurm.write(node, GRES_CONF, "Name=gpu File=/dev/nvidia0\n")
+    slurm.install(node, "GresTypes=gpu\n")
+    node.check_output("systemctl restart slurmd && sleep 1")
+    assert finding() == "pass"
+
+    slurm.write(node, GRES_CONF, "Name=gpu Type=t4 File=/dev/nvidia0\n")
+    assert finding() == "warn"
+    before = main_pid()
+    node.check_output("scontrol reconfigure")
+    node.check_output(f"timeout 60 sh -c 'while test -e /proc/{before}; do sleep 0.2; done'")
+    assert (main_pid() not in (before, "0"), finding()) == (True, "pass")
+
+    node.check_output(f"cp {GRES_CONF} /etc/slurm/new && touch -d yesterday /etc/slurm/new && sleep 1")
+    node.check_output(f"mv /etc/slurm/new {GRES_CONF}")
+    assert finding() == "warn"
+    node.check_output("systemctl restart slurmd")
+    assert finding() == "pass"

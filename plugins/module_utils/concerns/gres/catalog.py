@@ -6,6 +6,8 @@ from ...base.layout import MANAGED_MARK
 
 UNIT = "slurmd.service"
 RESTART_DUE = "/run/gpunode/slurmd-restart-due"
+# From this release on, `scontrol reconfigure` starts slurmd anew. Older ones read gres.conf again, and leave no sign.
+FIRST_TO_EXEC = "23.11"
 # The keys that we write and older releases lack -> the first that has them. slurmd dies of an unknown key.
 FIRST_WITH_KEY = {"Flags": "20.02", "MultipleFiles": "20.11"}
 

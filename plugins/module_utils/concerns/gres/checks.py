@@ -1,4 +1,4 @@
-"""Checks that Slurm's gres.conf matches the devices."""
+"""Checks that Slurm's gres.conf matches the devices, and that slurmd has read it."""
 
 from typing import Iterator, Sequence
 
@@ -6,6 +6,7 @@ from ...base.check import check
 from ...base.errors import NodeError
 from ...base.finding import PASS, SKIP, WARN, Outcome, shortened
 from ...base.setting import UNPARSED, Setting
+from ...base.unreadable import is_recorded
 from ...node_state import State, setup_of
 from ...system.stored_config.catalog import GRES, unit
 from . import catalog, rules
@@ -95,3 +96,21 @@ def gres(state: State) -> Outcome:
     if not state.devices:
         return Outcome(SKIP, "The driver is not loaded.")
     return Outcome(PASS, "The driver has every GPU that gres.conf names.")
+
+
+@check("gres.restart_due", seen_as=["Slurm still offers the GPUs that the node had before a change of MIG layout"])
+def restart_due(state: State) -> Outcome:
+    """slurmd has been neither restarted nor reconfigured since `gres.conf` changed (a warning)."""
+    found = state.slurmd if is_recorded(state.gaps, "slurmd") else None
+    if not found or not found.pid:
+        return Outcome(SKIP, "No running slurmd with a gres.conf was seen.")
+    if not found.newer_files:
+        return Outcome(PASS, "slurmd has read the present gres.conf.")
+    evidence = shortened([f"{each} was written after process {found.pid} started" for each in found.newer_files])
+    if found.may_have_reread:
+        return Outcome(SKIP, "This slurmd does not show whether `scontrol reconfigure` has run since.", evidence)
+    fix = (
+        "Drain the node, since Slurm kills the jobs whose GPUs differ. Make the node's Gres= in slurm.conf agree with "
+        "the file, and restart slurmd."
+    )
+    return Outcome(WARN, "slurmd has not read gres.conf since it changed.", evidence, fix)

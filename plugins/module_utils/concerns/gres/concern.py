@@ -33,5 +33,6 @@ class GresConcern(Concern):
         host, if_denied = context.host, [(r".*/(gres|slurm)\.conf|.*/slurm[^/]*/.*", ("setup.gres_files",))]
         return [
             Probe("gres", lambda state: probe.probe(host, state) if context.running else None, doctor_only=True),
+            Probe("slurmd", lambda state: probe.slurmd(host, state) if context.running else None, doctor_only=True),
             Addition("setup", lambda _, found: replace(found, gres_files=gres_files(host)), if_denied),
         ]

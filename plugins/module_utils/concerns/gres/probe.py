@@ -1,25 +1,31 @@
-"""gres.conf, the CPUs as Slurm counts them, and what slurm.conf says about those."""
+"""gres.conf, the CPUs as Slurm counts them, what slurm.conf says about those, and the slurmd that has read it."""
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
+import time
 from dataclasses import replace
 
 from ...base.errors import NodeError
 from ...base.host import Host
-from ...base.text import shared_type
+from ...base.text import fields, is_before, number, shared_type
 from ...node_state import State
 from ...system.gpus.probe import pci
-from ...system.slurm.probe import GRES_CONFIGS, MAX_SIZE, SLURM_DIRECTORIES, joined_lines
+from ...system.processes.probe import processes
+from ...system.slurm.probe import CONFIGLESS, GRES_CONFIGS, MAX_SIZE, SLURM_DIRECTORIES, joined_lines
 from ...system.stored_config.catalog import GRES
+from ...system.systemd.probe import systemd
 from . import catalog
-from .state import CpuGroup, Gres, GresFile, Topology
+from .state import CpuGroup, Gres, GresFile, Slurmd, Topology
 
 SYSTEM = "/sys/devices/system"
 MAX_CPU = 65535
 MAX_INCLUDED = 64
 VERSION_TIMEOUT = 10
+SAME_MOMENT = 0.1  # seconds; the kernel stamps files and processes by coarse clocks
+START_TIME = 19  # among the fields of /proc/PID/stat that follow the name
 
 
 def cpu_list(text: str) -> tuple[int, ...]:
@@ -114,3 +120,72 @@ def probe(host: Host, state: State) -> Gres | None:
     # The check reads only a file that we wrote. Another's could take a password into a bundle.
     kept = file if file.ownership == catalog.OURS else replace(file, text="")
     return Gres(kept, topology(host, state, file.path))
+
+
+def _started(host: Host, pid: int) -> float:
+    """When the process started, by the clock that stamps files. 0 if it has ended."""
+    status = host.read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted + int(status[START_TIME]) / os.sysconf("SC_CLK_TCK") if status[START_TIME:] else 0
+
+
+def _outside_the_unit(host: Host) -> int:
+    """The oldest slurmd of root's that is in no container, or 0."""
+    found = []
+    for directory in processes.named(host, "slurmd"):
+        status = fields(host.read(f"{directory}/status"))
+        if status.get("Uid", "").split()[:1] == ["0"] and not status.get("NSpid", "").split()[1:]:
+            found.append(int(posixpath.basename(directory)))
+    return min(found, key=lambda pid: _started(host, pid), default=0)
+
+
+def _written(host: Host, path: str) -> float:
+    """When the file got its content. One that was moved here keeps its mtime, and its directory shows the move."""
+    file = host.stat(path)
+    if not file:
+        return 0
+    moved = abs(host.mtime(posixpath.dirname(host.resolve(path))) - file.st_ctime) < SAME_MOMENT
+    return file.st_ctime if moved else file.st_mtime
+
+
+def _files_of_slurmd(host: Host) -> list[str]:
+    main = next(filter(host.exists, (CONFIGLESS, *GRES_CONFIGS)), "")
+    files = _with_included(host, main) if main else {}
+    # A configless slurmd writes these itself, just before it reads them.
+    return [each for each in files if posixpath.dirname(each) != posixpath.dirname(CONFIGLESS)]
+
+
+def _may_have_reread(host: Host, pid: int) -> bool:
+    """Whether a reconfiguration may have left it the same process: see `_try_to_reconfig` in Slurm's slurmd.c."""
+    arguments = host.read(f"/proc/{pid}/cmdline").split("\0")[1:]
+    if "--systemd" in arguments:  # the option is as old as the fork
+        return False
+    release = version(host)
+    if release and is_before(release, catalog.FIRST_TO_EXEC):
+        return True
+    # In the foreground it runs itself again without a fork, and marks only its environment.
+    in_foreground = any(re.fullmatch("-[bcsv]*D[a-zA-Z]*", each) for each in arguments)
+    return in_foreground and (not release or "SLURMD_RECONF=1" in host.read(f"/proc/{pid}/environ").split("\0"))
+
+
+def slurmd(host: Host, state: State) -> Slurmd:
+    files, config = _files_of_slurmd(host), state.stored_config(GRES)
+    if not files and not host.exists(catalog.RESTART_DUE):
+        return Slurmd()
+    unit = next(iter(systemd.show(host, [catalog.UNIT], "MainPID", "InvocationID")), {})
+    of_unit = number(unit.get("MainPID", ""))
+    pid = of_unit or _outside_the_unit(host)
+    if not pid or not (started := _started(host, pid)):
+        return Slurmd()
+    written = {path: _written(host, path) for path in files}
+    flagged = host.read(catalog.RESTART_DUE) == unit.get("InvocationID")
+    if of_unit and (config or flagged):
+        # The role raises its flag whenever it changes the content, so any other write of its file changed nothing.
+        own = gres_file(host, config.get("path", ""))
+        if flagged:
+            written[own.path] = max(host.mtime(catalog.RESTART_DUE), written.get(own.path, 0))
+        elif own.ownership == catalog.OURS:
+            written.pop(own.path, None)
+    # A time in the future is from another clock, and tells nothing.
+    newer = tuple(path for path, at in written.items() if started + SAME_MOMENT < at < time.time() + SAME_MOMENT)
+    return Slurmd(pid, newer, bool(newer) and _may_have_reread(host, pid))

@@ -42,3 +42,12 @@ class GresFile:
 class Gres:
     file: GresFile
     topology: Topology
+
+
+@dataclass(frozen=True)
+class Slurmd:
+    """The running slurmd, against the gres.conf that it read as it started."""
+
+    pid: int = 0  # 0 when none runs
+    newer_files: tuple[str, ...] = ()  # gres.conf and what it includes, if written since then
+    may_have_reread: bool = False  # `scontrol reconfigure` would have left it the same process
