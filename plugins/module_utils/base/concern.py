@@ -121,7 +121,7 @@ class Concern:
         return []
 
     def summary(self, state: Any) -> str:
-        """Its line at the top of the doctor's report, if it has a `summary_label`."""
+        """Its line at the top of the doctor's report, if it has a `summary_label`. Empty where it is not set up."""
         return ""
 
 

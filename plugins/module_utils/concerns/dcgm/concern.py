@@ -16,6 +16,7 @@ class DcgmConcern(Concern):
     name = "dcgm"
     role = "nvidia_dcgm"
     requires = ("driver",)
+    summary_label = "DCGM"
     optional = True
     starts_after = ("mps",)
 
@@ -43,3 +44,8 @@ class DcgmConcern(Concern):
             Probe("dcgm", lambda _: probe.probe(host, context.units)),
             Probe("dcgm_metrics", lambda state: probe.metrics(host, state) if running else None, doctor_only=True),
         ]
+
+    def summary(self, state: State) -> str:
+        from .summary import summary_line
+
+        return summary_line(state)

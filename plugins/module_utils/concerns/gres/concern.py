@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...node_state import State
     from ...system.probe import Addition, Context, Probe
 
 
@@ -14,6 +15,7 @@ class GresConcern(Concern):
     name = "gres"
     role = "slurm_gres"
     requires = ("mig",)
+    summary_label = "Slurm"
     optional = True
     boot_unit = "gpunode-gres.service"
     starts_after = ("mps",)
@@ -36,3 +38,8 @@ class GresConcern(Concern):
             Probe("slurmd", lambda state: probe.slurmd(host, state) if context.running else None, doctor_only=True),
             Addition("setup", lambda _, found: replace(found, gres_files=gres_files(host)), if_denied),
         ]
+
+    def summary(self, state: State) -> str:
+        from .summary import summary_line
+
+        return summary_line(state)

@@ -16,6 +16,7 @@ class MigConcern(Concern):
     name = "mig"
     role = "nvidia_mig"
     requires = ("driver", "toolkit")
+    summary_label = "MIG"
     optional = True
     boot_unit = "gpunode-mig.service"
     target_requires = True  # or jobs would get other GPUs than those declared
@@ -56,3 +57,8 @@ class MigConcern(Concern):
             Probe("mig_managers", lambda state: probe.managers(host, state, context.units), after=("smi",)),
             Addition("pending", lambda _, found: replace(found, mig_mode=host.exists(catalog.REBOOT_DUE))),
         ]
+
+    def summary(self, state: State) -> str:
+        from .summary import summary_line
+
+        return summary_line(state)

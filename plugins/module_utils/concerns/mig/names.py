@@ -58,3 +58,8 @@ def grouped(counts: Mapping[str, int]) -> list[tuple[str, tuple[int, ...]]]:
 def described(enabled: bool | None, counts: Mapping[str, int]) -> str:
     listed = ", ".join(f"{count} x {name}" for name, count in sorted(counts.items(), reverse=True))
     return (listed or "MIG on, with no device") if enabled else "MIG off"
+
+
+def brief(enabled: bool | None, counts: Mapping[str, int]) -> str:
+    """The same, for a line that is known to be about MIG."""
+    return described(enabled, counts).replace("MIG ", "")

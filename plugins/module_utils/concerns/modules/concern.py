@@ -18,6 +18,7 @@ class ModulesConcern(Concern):
     name = "modules"
     role = "nvidia_modules"
     requires = ("driver",)
+    summary_label = "Modules"
     shown_variables = (
         ("nvidia_modules_options", MODPROBE_CONFIG, r"^options nvidia (.+)"),
         ("nvidia_modules_uvm_options", MODPROBE_CONFIG, r"^options nvidia-uvm (.+)"),
@@ -70,3 +71,12 @@ class ModulesConcern(Concern):
             Addition("pending", lambda state, found: probe.add_to_pending(host, state, found)),
             Addition("setup", lambda state, found: probe.add_to_setup(host, state, found), if_denied),
         ]
+
+    def summary(self, state: State) -> str:
+        options = state.setup.loading.options if state.setup else ()
+        parts = [f"{each.key}={each.value}" for each in options if each.file == MODPROBE_CONFIG]
+        if state.peermem.wanted:
+            parts.append(
+                "nvidia-peermem" + ("" if "nvidia_peermem" in state.driver.loaded_modules else " (not loaded)")
+            )
+        return ", ".join(parts)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...node_state import State
     from ...system.probe import Context, Probe
 
 
@@ -14,6 +15,7 @@ class MpsConcern(Concern):
     name = "mps"
     role = "nvidia_mps"
     requires = ("driver", "mig", "settings")
+    summary_label = "MPS"
     optional = True
     boot_unit = "gpunode-mps.service"
     target_requires = True  # or jobs would not share the GPUs as declared
@@ -29,3 +31,8 @@ class MpsConcern(Concern):
         from . import probe
 
         return [Probe("mps", lambda state: probe.probe(context.host, state, context.units))]
+
+    def summary(self, state: State) -> str:
+        from .summary import summary_line
+
+        return summary_line(state)

@@ -15,6 +15,7 @@ class ReadinessConcern(Concern):
     name = "readiness"
     role = "gpunode_boot"
     requires = ("persistenced", "fabric")
+    summary_label = "Metrics"
     shown_variables = (
         ("gpunode_boot_ready_timeout", f"{UNIT_DIRECTORY}/{READY_SERVICE}", r" --timeout ([0-9]+)$"),
         ("gpunode_boot_metrics_interval", f"{UNIT_DIRECTORY}/{METRICS_TIMER}", r"InactiveSec=([0-9]+)$"),
@@ -40,3 +41,6 @@ class ReadinessConcern(Concern):
         from . import checks
 
         return [checks]
+
+    def summary(self, state: State) -> str:
+        return state.systemd.metrics_file

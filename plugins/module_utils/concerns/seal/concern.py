@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...node_state import State
     from ...system.probe import Context, Probe
 
 
@@ -15,6 +16,7 @@ class SealConcern(Concern):
     role = "image_seal"
     in_provision = False
     requires = ("node", "fabric", "toolkit")
+    summary_label = "Image"
 
     def checks(self) -> CheckModules:
         from . import checks
@@ -29,3 +31,6 @@ class SealConcern(Concern):
             Probe("manifest", lambda _: probe_manifest(context.host)),
             Probe("identity", lambda state: probe_identity(context.host, state.manifest), after=("manifest",)),
         ]
+
+    def summary(self, state: State) -> str:
+        return state.manifest.created and f"baked {state.manifest.created}"

@@ -15,6 +15,7 @@ class SettingsConcern(Concern):
     name = "settings"
     role = "nvidia_settings"
     requires = ("driver", "mig")
+    summary_label = "Settings"
     optional = True
     boot_unit = "gpunode-settings.service"
     starts_after = ("readiness",)
@@ -34,3 +35,8 @@ class SettingsConcern(Concern):
         from . import probe
 
         return [Probe("tuned", lambda _: probe.probe(context.host), for_activation=True)]
+
+    def summary(self, state: State) -> str:
+        from .summary import summary_line
+
+        return summary_line(state)

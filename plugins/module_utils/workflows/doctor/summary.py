@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Callable, Sequence
 
+from ...base import causes
 from ...base.finding import FAIL, SKIP, Finding, limits, verdict
+from ...base.redact import scrubbed
 from ...base.report import headline, in_full, page, problems, tally
 from ...base.unreadable import DENIED, AccessTracker
 from ...node_state import State
 from ...registry.concerns import CONCERNS
 from ...system.gpus.catalog import gpus
 from ..provision import activation
+from . import cautions
 from .check_runner import incomplete
 
 UNKNOWN = "not known"
@@ -28,11 +31,16 @@ def _gpus(state: State) -> str:
 
 
 def _row(state: State, describe: Callable[[State], str]) -> str:
+    """Empty for what shows no sign of being set up. `health.incomplete` says what went unseen."""
     tracker = AccessTracker(state, state.gaps)
-    text, lacks = describe(tracker.state), {gap.cause for gap in tracker.met()}
-    if lacks - {DENIED}:
+    try:
+        text = scrubbed(describe(tracker.state))
+    except Exception:  # a damaged record must not cost the report, whose findings name it
         return UNKNOWN
-    return f"{text}; only root sees more" if text and lacks else text
+    lacks = {gap.cause for gap in tracker.met()}
+    if not text or not lacks:
+        return text
+    return UNKNOWN if lacks - {DENIED} else f"{text}; only root sees more"
 
 
 def overview(state: State) -> dict[str, str]:
@@ -80,10 +88,19 @@ def _limits(findings: Sequence[Finding]) -> list[str]:
     return in_full(limited) if limited else []
 
 
+def _reboot(findings: Sequence[Finding], reasons: Sequence[str] | None) -> str:
+    if reasons:
+        return f"DUE: {'; '.join(reasons)}"
+    # A fix may ask for one outright, or only if a milder step fails.
+    if naming := [each.id for each in causes.leading(findings) if "reboot" in " ".join(cautions.of_fix(each.fix))]:
+        return f"see the fix for {', '.join(naming)}"
+    return UNKNOWN if reasons is None else "not due"
+
+
 def describe(state: State, findings: Sequence[Finding], reasons: Sequence[str] | None) -> list[str]:
     rows = {
         **overview(state),
-        "Reboot": f"DUE: {'; '.join(reasons)}" if reasons else UNKNOWN if reasons is None else "not due",
+        "Reboot": _reboot(findings, reasons),
         "Checks": f"{_verdict(findings)} ({tally(findings)})",
     }
     return page(rows, problems(findings) + _limits(findings) + _unexamined(findings))
