@@ -78,6 +78,8 @@ node:
     - What the nodes of a fleet are compared by.
     - Has C(gpus), a name for each GPU, and C(gpu_count), C(driver), C(module_type), C(kernel) and C(system).
     - C(gpu_model) goes by the PCI ids alone, so it stays the same when the driver fails.
+    - C(toolkit) is the container toolkit's version, and empty without one. C(gpu_product), C(mig_layout) and
+      C(power_limit) are text from nvidia-smi's report. Each of these four is null when it is unknown or does not apply.
   returned: success
   type: dict
 reboot_reasons:

@@ -7,6 +7,7 @@ import pytest
 from plugins.plugin_utils.fleet import page, report
 from tests.lab import browser
 from tests.unit import fleets
+from tests.unit.builders import changed
 
 pytestmark = pytest.mark.quick
 
@@ -48,7 +49,7 @@ def in_view(tab, selector):
 def test_three_hosts_fit_one_screen_and_need_no_colour(show):
     tab = show(fleets.three(), height=1000)
     assert tab.each("h1 span:last-child") == ["1 of 3 hosts failing, 1 not examined"]
-    assert in_view(tab, f"{ROWS}, .card") == [True] * 8
+    assert in_view(tab, f"{ROWS}, .card") == [True] * 7
     cells = grid(tab)
     assert list(cells) == ["gpu2", "gpu3", "gpu1"]
     assert [cells["gpu2"][area] for area in ("driver", "health", "toolkit")] == ["✕", "↳", "✓"]
@@ -73,6 +74,16 @@ def test_of_500_hosts_the_first_screen_has_the_causes_and_the_odd_ones(show):
     tab.ask("document.querySelector('#quiet summary').click(); scrollTo(0, document.body.scrollHeight)")
     assert all(tab.each(ROWS, "e.checkVisibility()"))
     assert set(in_view(tab, "#quiet thead th")) == {True}
+
+
+def test_the_gpu_at_fault_and_an_odd_limit_are_in_view(show):
+    usual = fleets.tuned([700.0])
+    lost = changed(usual, smi={"gpus": usual.smi.gpus[:7]})
+    tab = show({f"n{at}": fleets.result(each) for at, each in enumerate((usual, lost, fleets.tuned([500.0])))})
+    assert tab.each(".gpus") == [f"GPU {usual.gpus[7].address} on n1"]
+    assert tab.each("#odd .brief") == ["≠ 500 W on n2"]
+    assert tab.each("tbody th:has(.odd)") == ["n2 ≠ Power limit"]
+    assert in_view(tab, ".gpus, #odd .odd, tbody .odd") == [True] * 3
 
 
 def test_a_cell_leads_to_the_evidence_of_that_host(show):

@@ -1,9 +1,14 @@
 """What `doctor_info` returns on the hosts of a fleet, from the real checks on ready-made states."""
 
+from dataclasses import replace
+from itertools import chain, repeat
+
 from plugins.module_utils.base import causes
 from plugins.module_utils.base.finding import report
-from plugins.module_utils.system.gpus.state import Smi, SmiGpu
-from plugins.module_utils.workflows.doctor import diagnose, summary
+from plugins.module_utils.concerns.settings.state import Tuning
+from plugins.module_utils.system.gpus.state import MigDevice, Smi, SmiGpu
+from plugins.module_utils.workflows.doctor import diagnose
+from plugins.module_utils.workflows.doctor.traits import traits
 from plugins.module_utils.workflows.provision.activation import reboot_reasons
 from tests.unit.builders import BARE, HEALTHY, NEW_KERNEL, VERSION, changed, gpu, kernel, kernels
 
@@ -13,13 +18,29 @@ OLD_DRIVER = "535.247.01"
 
 def result(state):
     findings = causes.arranged(diagnose.diagnose(state))
-    return {**report(findings), "node": summary.traits(state), "reboot_reasons": reboot_reasons(state)}
+    return {**report(findings), "node": traits(state), "reboot_reasons": reboot_reasons(state)}
 
 
 def with_h100s(count):
     gpus = tuple(gpu("2330", slot=f"1{number}") for number in range(count))
     listed = tuple(SmiGpu(each.address, "NVIDIA H100 80GB HBM3", minor=0, persistence=True) for each in gpus)
     return changed(HEALTHY, gpus=gpus, smi={"gpus": listed})
+
+
+def tuned(*settings, name="NVIDIA H100 80GB HBM3"):
+    """Eight H100s. Each setting is a GPU's power limit and its MIG devices, and the last stands for the rest."""
+    state = with_h100s(8)
+    listed = tuple(
+        replace(
+            each,
+            name=name,
+            tuning=Tuning(power_limit=watts),
+            mig=bool(profiles),
+            mig_devices=tuple(MigDevice(at, at, 0, profile=profile) for at, profile in enumerate(profiles)),
+        )
+        for each, (watts, *profiles) in zip(state.smi.gpus, chain(settings, repeat(settings[-1])))
+    )
+    return changed(state, smi={"gpus": listed})
 
 
 def unreachable(name):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from typing import Any, Dict, Iterator, Mapping, Sequence
 
 from ...module_utils.base.causes import RANK
 from ...module_utils.base.finding import FAIL, PASS, SKIP, WARN
 from ...module_utils.base.redact import scrubbed
+from ...module_utils.system.gpus.evidence import ADDRESS
 from ...module_utils.workflows.doctor.check_runner import CRASHED, REASONS
 from .names import natural
 
@@ -35,6 +37,18 @@ UNREACHABLE, ERROR, NO_GPU = "unreachable", "error", "no_gpu"
 STATUSES = (FAIL, UNREACHABLE, ERROR, WARN, PASS, NO_GPU)
 FAILS_THE_RUN = (FAIL, UNREACHABLE, ERROR)
 MAX_ERROR = 600
+# Evidence against one GPU starts with its address. Further on in a line, an address may be any device's.
+BLAMED = re.compile(rf"(?:not on the bus: |no sample of )?({ADDRESS.pattern})")
+# Each trait, and the one that hosts must share to be compared by it. One T4 is as it should be beside eight H100s,
+# and an H100 on a PCIe card has half the power of one on a board.
+COMPARED = {
+    "driver": "",
+    "kernel": "",
+    "toolkit": "",
+    "gpu_count": "gpu_model",
+    "mig_layout": "gpu_product",
+    "power_limit": "gpu_product",
+}
 
 Record = Dict[str, Any]
 
@@ -79,23 +93,33 @@ def problems(host: Record) -> list[Record]:
     return [each for each in host["findings"] if each["status"] in (FAIL, WARN)]
 
 
+def _blamed(finding: Record) -> list[str]:
+    return sorted({found[1] for found in map(BLAMED.match, finding["evidence"]) if found})
+
+
 def _causes(hosts: Sequence[Record]) -> list[Record]:
     """The fleet's causes, worst and widest first. One that fails here and only warns there is listed as both."""
-    names: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    names: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
     effects: dict[tuple[str, str], set[str]] = defaultdict(set)
     for host in hosts:
         found = problems(host)
         for cause in (each for each in found if not each["caused_by"]):
             key = cause["id"], cause["status"]
-            names[key][host["name"]] = None
+            names[key].setdefault(host["name"], []).extend(_blamed(cause))
             effects[key].update(each["id"] for each in found if each["caused_by"] == cause["id"])
     return [
-        {"id": key[0], "status": key[1], "hosts": list(names[key]), "effects": sorted(effects[key])}
+        {
+            "id": key[0],
+            "status": key[1],
+            "hosts": list(names[key]),
+            "gpus": {name: addresses for name, addresses in names[key].items() if addresses},
+            "effects": sorted(effects[key]),
+        }
         for key in sorted(names, key=lambda key: (RANK[key[1]], -len(names[key]), key))
     ]
 
 
-def _comparison(trait: str, hosts: Sequence[Record], among: str = "") -> Record:
+def _comparison(trait: str, hosts: Sequence[Record], among: str) -> Record:
     """The hosts that differ from the most common value. When two values tie for that, none is usual."""
     groups: dict[Any, list[str]] = defaultdict(list)
     for host in hosts:
@@ -111,13 +135,12 @@ def _comparison(trait: str, hosts: Sequence[Record], among: str = "") -> Record:
 
 def _comparisons(hosts: Sequence[Record]) -> Iterator[Record]:
     with_gpus = [host for host in hosts if host["node"] and host["node"]["gpu_count"]]
-    if with_gpus:
-        yield from (_comparison(trait, with_gpus) for trait in ("driver", "kernel"))
-    # One T4 is as it should be beside eight H100s.
-    models: dict[str, list[Record]] = defaultdict(list)
-    for host in with_gpus:
-        models[host["node"]["gpu_model"]].append(host)
-    yield from (_comparison("gpu_count", models[model], model) for model in sorted(models))
+    for trait, shared in COMPARED.items():
+        kinds: dict[str, list[Record]] = defaultdict(list)
+        # A host that could not tell, or whose doctor is too old to, is not odd for that.
+        for host in (each for each in with_gpus if each["node"].get(trait) is not None):
+            kinds[host["node"].get(shared) or ""].append(host)
+        yield from (_comparison(trait, kinds[kind], kind) for kind in sorted(kinds))
 
 
 def build(results: Mapping[str, Mapping[str, Any]], created: str) -> Record:

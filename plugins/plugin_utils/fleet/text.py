@@ -12,14 +12,23 @@ from .report import ERROR, NO_GPU, UNREACHABLE, Record, problems
 
 LABELS = {FAIL: "Fail", UNREACHABLE: "Unreachable", ERROR: "Error", WARN: "Warn", PASS: "Pass", NO_GPU: "No GPU"}
 MEANINGS = {UNREACHABLE: "Ansible could not connect.", ERROR: "The doctor could not run."}
-TRAITS = {"driver": "Driver", "kernel": "Kernel", "gpu_count": "GPU count"}
+TRAITS = {
+    "driver": "Driver",
+    "kernel": "Kernel",
+    "toolkit": "Container toolkit",
+    "gpu_count": "GPU count",
+    "mig_layout": "MIG layout",
+    "power_limit": "Power limit",
+}
 # What a host that passes may still have left out: the check that is then skipped, and the words for it.
 OMISSIONS = {
     "health.incomplete": "Not everything may be read. Run as root for every check.",
     "health.cuda_failed": "No CUDA kernel ran. gpunode_doctor_cuda=true runs one on each free GPU.",
 }
+GONE = "health.gpus_gone"
 MAX_NAMES = 100
 MAX_ODD_VALUES = 5
+MAX_GPU_LINES = 5
 
 
 @dataclass
@@ -84,6 +93,20 @@ def _few(hosts: Sequence[str]) -> str:
     return listed if len(listed) <= MAX_NAMES else f"{listed[:MAX_NAMES].rsplit(',', 1)[0]} ..."
 
 
+def faulty_gpus(report: Record, cause: Record) -> list[str]:
+    """Which GPU has the fault, on which hosts. By address, since the indexes shift when one is lost."""
+    counts = {host["name"]: host["node"]["gpu_count"] for host in report["hosts"] if host["name"] in cause["gpus"]}
+    hosts: dict[str, list[str]] = defaultdict(list)
+    for name, addresses in cause["gpus"].items():
+        # One that is gone from the bus is not counted.
+        is_all = len(addresses) == counts[name] > 1 and cause["id"] != GONE
+        hosts[f"All {len(addresses)} GPUs" if is_all else f"GPU {', '.join(addresses)}"].append(name)
+    ranked = sorted(hosts, key=lambda gpus: -len(hosts[gpus]))
+    listed = [f"{gpus} on {_few(hosts[gpus])}" for gpus in ranked[:MAX_GPU_LINES]]
+    rest = sum(len(hosts[gpus]) for gpus in ranked[MAX_GPU_LINES:])
+    return [*listed, f"Other GPUs on {count(rest, 'more host')}"] if rest else listed
+
+
 def _cause_lines(report: Record) -> Iterator[str]:
     by_cause = cases(report)
     for cause in report["causes"]:
@@ -91,6 +114,7 @@ def _cause_lines(report: Record) -> Iterator[str]:
         yield f"{cause['status'].upper()} {cause['id']} on {count(len(cause['hosts']))}: {_few(cause['hosts'])}"
         where = f"On {usual.hosts[0]}: " if len(usual.hosts) < len(cause["hosts"]) else ""
         yield f"     {where}{usual.finding['summary']}"
+        yield from (f"     {line}" for line in faulty_gpus(report, cause))
         yield from f"     Fix: {usual.finding['fix']}".replace("\n", "\n          ").split("\n")
         if cause["effects"]:
             yield f"     Effects: {', '.join(cause['effects'])}"

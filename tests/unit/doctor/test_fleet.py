@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.base.unreadable import DENIED, Unreadable
+from plugins.module_utils.system.gpus.state import Census
 from plugins.module_utils.system.stored_config.state import StoredConfig
 from plugins.module_utils.workflows.doctor.probe.full_probe import diagnose
 from plugins.plugin_utils.fleet import names, page, report, text
 from tests.unit import fleets
 from tests.unit.builders import HEALTHY, KERNEL, NEW_KERNEL, VERSION, changed
-from tests.unit.fleets import H100, MISMATCH, NO_GPU, NO_SMI, NOT_READY, OLD_DRIVER, result
+from tests.unit.fleets import H100, MISMATCH, NO_GPU, NO_SMI, NOT_READY, OLD_DRIVER, result, tuned
+from tests.unit.health import log_lines, machine
 
 
 def built(*results):
@@ -95,6 +97,7 @@ def test_the_odd_ones_out_and_gpus_are_counted_among_those_of_one_model(large):
     ] == [
         ("driver", "", VERSION, [(OLD_DRIVER, 17)]),
         ("kernel", "", KERNEL, [(NEW_KERNEL, 3)]),
+        ("toolkit", "", HEALTHY.toolkit.version, []),
         ("gpu_count", "H100", 8, [(7, 1)]),
         ("gpu_count", "T4", 1, []),
     ]
@@ -103,6 +106,74 @@ def test_the_odd_ones_out_and_gpus_are_counted_among_those_of_one_model(large):
 def test_a_host_that_lost_a_gpu_and_its_nvidia_smi_is_still_compared_with_its_kind():
     lost = changed(fleets.with_h100s(7), smi=NO_SMI)
     assert built(*map(result, (H100, H100, lost)))["comparisons"][-1]["odd"] == [{"value": 7, "hosts": ["n3"]}]
+
+
+def odd_lines(*results):
+    lines = text.lines(built(*(each if isinstance(each, dict) else result(each) for each in results)))
+    return [line for line in lines if line.startswith("ODD")]
+
+
+def test_mig_layouts_power_limits_and_toolkits_are_compared():
+    usual, cut = tuned([700.0]), tuned([700.0, "3g.40gb", "3g.40gb"], [700.0])
+    assert odd_lines(usual, usual, cut, tuned([500.0]), changed(usual, toolkit={"version": "1.17.8"})) == [
+        f"ODD Container toolkit: 1.17.8 on n5, where {HEALTHY.toolkit.version} is usual",
+        "ODD MIG layout (NVIDIA H100 80GB HBM3): GPU 0: 2 x 3g.40gb; GPU 1-7: off on n3, where off is usual",
+        "ODD Power limit (NVIDIA H100 80GB HBM3): 500 W on n4, where 700 W is usual",
+    ]
+
+
+def test_another_product_and_a_host_that_cannot_tell_are_not_odd():
+    usual = tuned([700.0, "7g.80gb"])
+    older = result(usual)
+    for name in ("toolkit", "gpu_product", "mig_layout", "power_limit"):
+        del older["node"][name]
+    others = (
+        older,
+        tuned([350.0], name="NVIDIA H100 PCIe"),
+        tuned([None, ""]),
+        changed(usual, smi=NO_SMI),
+        changed(usual, smi={"gpus": usual.smi.gpus[1:]}),
+        changed(usual, toolkit={"version": "", "ctk": "/usr/bin/nvidia-ctk"}),
+        changed(tuned([500.0]), gaps=(Unreadable(DENIED, "/dev/nvidia1", ("smi",)),)),
+    )
+    assert odd_lines(usual, usual, *others) == []
+    assert "All alike" in page.render(built(older, result(usual)))
+
+
+@pytest.mark.parametrize(
+    "planted",
+    [
+        {"log": [log_lines.FELL], "second": None},
+        {"log": [log_lines.INIT], "second": None},
+        {"log": [log_lines.NO_BAR], "second": None},
+        {"log": [log_lines.NO_GSP, log_lines.INIT], "second": None},
+        {"log": [log_lines.xid(119), log_lines.xid(92, address=machine.FIRST)]},
+        {"second": None},
+        {"second": {"ecc_errors/volatile/dram_uncorrectable": "4"}},
+        {"second": None, "gpus": HEALTHY.gpus, "census": Census(2, "its record", (machine.FIRST, machine.SECOND))},
+    ],
+)
+def test_the_summary_names_the_gpu_at_fault_and_no_other(live, planted):
+    found = built(result(machine.examined(live, **planted)))
+    assert found["causes"][0]["gpus"] == {"n1": [machine.SECOND]}
+    assert text.lines(found)[3] == f"     GPU {machine.SECOND} on n1"
+
+
+def test_hosts_are_grouped_by_the_gpu_at_fault_in_a_few_lines():
+    def without(*numbers):
+        left = tuple(each for at, each in enumerate(H100.smi.gpus) if at not in numbers)
+        return result(changed(H100, smi={"gpus": left}))
+
+    found = built(without(*range(8)), without(1, 2), *map(without, (7, 7, 3, 4, 5, 6)))
+    address = [each.address for each in H100.gpus]
+    assert text.faulty_gpus(found, found["causes"][0]) == [
+        f"GPU {address[7]} on n3, n4",
+        "All 8 GPUs on n1",
+        f"GPU {address[1]}, {address[2]} on n2",
+        f"GPU {address[3]} on n5",
+        f"GPU {address[4]} on n6",
+        "Other GPUs on 2 more hosts",
+    ]
 
 
 def test_in_a_tie_no_value_is_usual():

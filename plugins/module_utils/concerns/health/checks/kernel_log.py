@@ -177,7 +177,8 @@ def xid(state: State) -> Outcome:
     ]
     if open_ones:
         codes = ", ".join(map(str, dict.fromkeys(each.code for each in open_ones)))
-        evidence = shortened([*map(_described, open_ones), *warnings])
+        # A fleet's report blames the GPUs whose address starts a line.
+        evidence = shortened([*map(_described, open_ones), *(f"also {each}" for each in warnings)])
         return Outcome(FAIL, f"A GPU has an error that stops jobs: Xid {codes}.", evidence, _fix(state, open_ones))
     if warnings:
         fix = f"{REPORT} A reboot clears this warning."

@@ -64,6 +64,10 @@ def _unmended(state: State, *kinds: str) -> list[Event]:
     ]
 
 
+def _from_log(events: list[Event]) -> list[str]:
+    return shortened([f"{each.address}: {quoted(each)}" for each in events])
+
+
 @check(
     "health.off_the_bus",
     finds_lost_gpus=True,
@@ -155,7 +159,7 @@ def bar_unassigned(state: State) -> Outcome:
         "Switch on Above 4G Decoding in the firmware and boot with UEFI; give a virtual machine a 64-bit MMIO window "
         "larger than its GPUs' memory. If it stays, boot with `pci=realloc`, or else `pci=realloc=off`."
     )
-    return Outcome(FAIL, "A GPU has no address range on the bus.", shortened([*map(quoted, events)]), fix)
+    return Outcome(FAIL, "A GPU has no address range on the bus.", _from_log(events), fix)
 
 
 @check(
@@ -173,7 +177,7 @@ def firmware(state: State) -> Outcome:
         f"Install the driver's firmware, which belongs in /lib/firmware/nvidia/{state.driver.loaded_version}, "
         "rebuild the initramfs and reboot."
     )
-    return Outcome(FAIL, "The GSP firmware could not be loaded.", shortened([*map(quoted, events)]), fix)
+    return Outcome(FAIL, "The GSP firmware could not be loaded.", _from_log(events), fix)
 
 
 @check(
@@ -195,4 +199,4 @@ def init_failed(state: State) -> Outcome:
     failed = {event.address for event in failures}
     events = [event for event in _unmended(state, "init", *INIT_FIXES) if event.address in failed]
     fix = next((INIT_FIXES[event.kind] for event in events if event.kind in INIT_FIXES), POWER_CYCLE)
-    return Outcome(FAIL, "The driver could not start a GPU.", shortened([*map(quoted, events)]), fix)
+    return Outcome(FAIL, "The driver could not start a GPU.", _from_log(events), fix)

@@ -21,6 +21,7 @@ from ....system.processes.probe.processes import hides_processes
 from ...provision.facts import as_facts
 from .. import diagnose as doctor
 from .. import summary
+from ..traits import traits
 
 MAX_LINES = 5000
 KERNEL_LINE = re.compile(r"NVRM|\b(?:nvidia|nouveau)[\w-]*(?::| [0-9a-f]{4}:)|\bAER:")
@@ -117,7 +118,7 @@ def diagnose(
     reasons = summary.reboot_reasons(state, image)
     return {
         **report(causes.arranged(findings)),
-        "node": summary.traits(state),
+        "node": traits(state),
         "reboot_reasons": reasons or [],
         "blocking": [finding.id for finding in doctor.blocking(state, image, bool(reasons), left_out)],
         "summary": summary.describe(state, findings, reasons),
