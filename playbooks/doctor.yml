@@ -9,6 +9,10 @@
     __gpunode_doctor_cuda: "{{ gpunode_doctor_cuda | default('') | string | lower | regex_replace('^(none|auto)$', '') }}"
     __gpunode_doctor_timeout: "{{ gpunode_doctor_timeout | default('') | string | lower | regex_replace('^none$', '') }}"
   tasks:
+    - name: Check the variables' names  # noqa: run-once[task]
+      gpunode.core.playbook_names: {playbook: doctor}
+      run_once: true
+
     - name: Check the variables  # noqa: run-once[task]
       ansible.builtin.assert:
         that:

@@ -22,7 +22,7 @@ from ..module_utils.node_state import State
 from ..module_utils.registry.concerns import CONCERNS, boot_chain
 from ..module_utils.system.role_variables import Context, RoleVariables, Values
 from ..module_utils.workflows.provision import facts, kept
-from . import mig_parted
+from . import mig_parted, misspelt, undeclared
 from .options import defaults, options, validate
 
 BY_NAME = {each.name: each for each in CONCERNS}
@@ -87,6 +87,7 @@ class Planner:
         self._play, self._read_file = play, read_file
         self.earlier = dict(earlier or {})
         self.provided: dict[str, Values] = {}  # by concern, for those that require it
+        self._made: dict[str, tuple[Values, Plan]] = {}  # by concern, each plan and what it was made from
 
     def _set_in_play(self, names: Iterable[str]) -> Values:
         return {name: self._play[name] for name in names if name in self._play}
@@ -118,6 +119,9 @@ class Planner:
             variables[f"{name}_text"] = self._read_file(path) if path else ""
         return {name: value for name, value in variables.items() if name not in declared.for_tasks}
 
+    def require_known_names(self) -> None:
+        misspelt.require_none(self._play)
+
     def validate(self, concern: Concern) -> None:
         validate(concern.role, self._set_in_play(options(concern.role)))
 
@@ -140,6 +144,24 @@ class Planner:
         except Exception as error:
             raise NodeError(f"The variables of the role {role} could not be planned: {crash(error)}") from error
         self.provided[concern.name] = plan.provides()
+        self._made[concern.name] = variables, plan
         # The record goes first: a run that is cut short is then finished by one with no variables.
         record = kept.record(role, declared, self._context(role, options(role)), variables, plan)
         return replace(plan, files=[*record, *plan.files])
+
+    def undeclared(self, concern: Concern) -> list[str]:
+        """What the concern, once planned, keeps from earlier runs."""
+        role, (variables, plan) = concern.role, self._made[concern.name]
+        context = self._context(role, options(role))
+
+        def matters(name: str) -> bool:
+            try:
+                other = PLANS[concern.name](self._state, {**variables, name: context.defaults[name]})
+            except NodeError:
+                return True
+            return replace(other, notes=plan.notes) != plan
+
+        # What an image gets unasked is on its record too.
+        unasked = VARIABLES[role].image_defaults(dict(context.given), self._play) if variables.get("image") else {}
+        earlier = {name: value for name, value in self.earlier[role].items() if (name, value) not in unasked.items()}
+        return undeclared.phrases(concern, VARIABLES[role], context, earlier, plan, matters)

@@ -25,35 +25,35 @@ class Play(Mapping[str, Any]):
     """Evaluates a variable only when it is read, since others may need facts that nobody has gathered."""
 
     def __init__(self, task_vars: Mapping[str, Any], templar: Any, loader: Any) -> None:
-        self._variables, self._loader = task_vars, loader
+        self.unevaluated, self._loader = task_vars, loader
         self._templar = templar.copy_with_new_env(available_variables={**DEFAULTS, **task_vars})
         self._evaluated: dict[str, Any] = {}
 
     def __contains__(self, name: object) -> bool:
-        return name in self._variables
+        return name in self.unevaluated
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._evaluated:
-            self._evaluated[name] = self._templar.template({name: self._variables[name]})[name]
+            self._evaluated[name] = self._templar.template({name: self.unevaluated[name]})[name]
         return self._evaluated[name]
 
     def get(self, key: str, default: Any = None) -> Any:
         """As Jinja's filter `default`, which also covers a value that refers to something undefined."""
         try:
-            return self[key] if key in self._variables else default
+            return self[key] if key in self.unevaluated else default
         except AnsibleUndefinedVariable:
             return default
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._variables)
+        return iter(self.unevaluated)
 
     def __len__(self) -> int:
-        return len(self._variables)
+        return len(self.unevaluated)
 
     def read_file(self, path: str) -> str:
         """The text of a file on the controller, found as `lookup('file')` finds it. Empty if there is none."""
         lookup = lookup_loader.get("ansible.builtin.file", loader=self._loader, templar=self._templar)
         try:
-            return str(lookup.run([path], variables=self._variables)[0])
+            return str(lookup.run([path], variables=self.unevaluated)[0])
         except AnsibleError:
             return ""

@@ -43,6 +43,7 @@ def plan_run(
     planner: Planner, chosen: Sequence[Concern], left_out: Sequence[str], in_place: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Plans before anything changes. `left_out` are the roles that tags exclude, and `in_place` is from the facts."""
+    planner.require_known_names()
     plans = {schedule.NODE: _as_data(planner.plan(BY_NAME[schedule.NODE], {}))}
     # The seal must refuse a live machine, also one with no GPU.
     waiting = [each for each in chosen if not plans[schedule.NODE]["skip"] or not each.in_provision]
@@ -54,7 +55,10 @@ def plan_run(
             break
         brought = (BY_NAME[name] for name in needs["concerns"])
         waiting += [each for each in brought if each not in waiting and each.role not in left_out]
-    return _result(planner, plans, left_out, in_place.get("files", {}), bool(in_place.get("activated")))
+    result = _result(planner, plans, left_out, in_place.get("files", {}), bool(in_place.get("activated")))
+    # Only of the roles that run: the variables of the others may be in another play.
+    kept = [phrase for name in result["plans"] if result["proceed"] for phrase in planner.undeclared(BY_NAME[name])]
+    return {**result, "kept": kept}
 
 
 def plan_again(
@@ -64,4 +68,5 @@ def plan_again(
     plans = dict(former["plans"])
     for name in schedule.outdated_by(phase, plans, roles):
         plans[name] = _plan(planner, BY_NAME[name], plans)
-    return {**_result(planner, plans, former["left_out"], in_place.get("files", {}), False), "activate": True}
+    result = _result(planner, plans, former["left_out"], in_place.get("files", {}), False)
+    return {**result, "activate": True, "kept": former["kept"]}

@@ -44,6 +44,7 @@ class RoleVariables:
     extends: tuple[str, ...] = ()  # and those whose variables it reads all
     files: tuple[str, ...] = ()  # those that name a file on the controller, whose text the plan gets as NAME_text
     for_tasks: tuple[str, ...] = ()  # those that only the role's tasks read
+    not_a_request: tuple[str, ...] = ()  # they say how an optional concern is changed, and do not ask for it
 
     @property
     def kept(self) -> tuple[str, ...]:
@@ -79,7 +80,6 @@ class OptionalVariables(RoleVariables):
 
     concern: str
     role: str
-    not_a_request: tuple[str, ...] = ()  # they say how it is changed, and do not ask for it
 
     def from_config(self, config: Values) -> Values:
         """The variables, without their prefix, that the stored config has."""

@@ -6,6 +6,7 @@ gpunode_force_reload: false  # noqa: var-naming[no-role-prefix]
 gpunode_interrupt_jobs: false  # noqa: var-naming[no-role-prefix]
 gpunode_proxy: ""  # noqa: var-naming[no-role-prefix]
 gpunode_no_proxy: []  # noqa: var-naming[no-role-prefix]
+gpunode_own_variables: []  # noqa: var-naming[no-role-prefix]
 gpunode_install_python: false  # noqa: var-naming[no-role-prefix]
 
 # Left out, these stay as an earlier run set them, so they are not defined here. A new node gets these values.

@@ -53,6 +53,13 @@ argument_specs:
         type: list
         elements: str
         default: []
+      gpunode_own_variables:
+        description:
+          - Your own variables whose names look like the collection's, such as V(gpunode_rack) or V(gpunode_site_*).
+          - Any other unknown name that starts with C(gpunode_) or a role's name, or nearly does, stops the run as misspelt.
+        type: list
+        elements: str
+        default: []
       gpunode_install_python:
         description: Consent to install C(python3.12) with dnf on a node whose Python is older than 3.8, as on EL 8.
         type: bool

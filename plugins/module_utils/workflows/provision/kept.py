@@ -17,10 +17,15 @@ def _former(role: str, declared: RoleVariables, on_record: Mapping[str, Mapping[
     return {name: value for name, value in on_record[role].items() if name in declared.recorded}
 
 
+def recorded(role: str, declared: RoleVariables, context: Context) -> Values:
+    """What earlier runs were told, by the role's record or else by the node's files."""
+    found = _former(role, declared, context.records)
+    return declared.unrecorded(context) if found is None else found
+
+
 def earlier(role: str, declared: RoleVariables, context: Context) -> Values:
     """The role's variables that this run leaves out and that are not at their defaults."""
-    found = _former(role, declared, context.records)
-    found = declared.in_force(context, declared.unrecorded(context) if found is None else found)
+    found = declared.in_force(context, recorded(role, declared, context))
     left_out = (name for name in declared.kept if name in found and name not in context.given)
     return {name: found[name] for name in left_out if found[name] != context.defaults[name]}
 
