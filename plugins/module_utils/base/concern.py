@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from types import ModuleType
-from typing import Any, Callable, Collection, Mapping, NamedTuple, Protocol, Sequence, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping, NamedTuple, Protocol, Sequence, TypeVar
 
 from .finding import Finding
 from .host import Host
+
+if TYPE_CHECKING:
+    from .shown import Adoption, Description
 
 CheckModules = Sequence[ModuleType]
 
@@ -123,6 +126,16 @@ class Concern:
     def summary(self, state: Any) -> str:
         """Its line at the top of the doctor's report, if it has a `summary_label`. Empty where it is not set up."""
         return ""
+
+    # For `gpunode show`, on any node. Both may raise NodeError to say what could not be seen.
+
+    def describe(self, host: Host, state: Any) -> Description | None:
+        """What the node has of it."""
+        return None
+
+    def adopt(self, host: Host, state: Any) -> Adoption | None:
+        """The variables with which a run changes none of that."""
+        return None
 
 
 class _Named(Protocol):

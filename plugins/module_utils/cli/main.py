@@ -87,6 +87,7 @@ def _boot(new: NewParser) -> None:
 COMMANDS: dict[str, Callable[[NewParser], None]] = {
     "doctor": _doctor,
     "bundle": _bundle,
+    "show": partial(_from_file, "show"),
     "wait": partial(_from_file, "wait"),
     "cuda-compat": partial(_from_file, "cuda_compat"),
     "kubernetes": partial(_from_file, "kubernetes"),
@@ -97,7 +98,7 @@ COMMANDS: dict[str, Callable[[NewParser], None]] = {
 
 def build_parser(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
     """A parser with the subcommand that argv names, or else with all of them."""
-    root = Parser(prog="gpunode", description="Diagnose an NVIDIA GPU node, or wait for it.")
+    root = Parser(prog="gpunode", description="Diagnose an NVIDIA GPU node, show it, or wait for it.")
     root.add_argument("--version", action="version", version=f"gpunode {COLLECTION_VERSION}")
     commands = root.add_subparsers(required=True, dest="command")
 

@@ -9,6 +9,7 @@ from ...system.packages.catalog.driver_files import SIGNING_CONFIG
 
 if TYPE_CHECKING:
     from ...base.host import Host
+    from ...base.shown import Adoption, Description
     from ...node_state import State
     from ...system.probe import Addition, Context
 
@@ -46,3 +47,13 @@ class DriverConcern(Concern):
         from .checks.driver import summary_line
 
         return summary_line(state)
+
+    def describe(self, host: Host, state: State) -> Description:
+        from . import show
+
+        return show.describe(state)
+
+    def adopt(self, host: Host, state: State) -> Adoption:
+        from . import show
+
+        return show.adopt(state)

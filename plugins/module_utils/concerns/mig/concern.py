@@ -8,6 +8,7 @@ from ...base.concern import CheckModules, Concern, Forecast
 
 if TYPE_CHECKING:
     from ...base.host import Host
+    from ...base.shown import Adoption, Description
     from ...node_state import State
     from ...system.probe import Addition, Context, Probe
 
@@ -62,3 +63,13 @@ class MigConcern(Concern):
         from .summary import summary_line
 
         return summary_line(state)
+
+    def describe(self, host: Host, state: State) -> Description:
+        from . import probe, show
+
+        return show.describe(state, lambda: probe.boards(host, state))
+
+    def adopt(self, host: Host, state: State) -> Adoption:
+        from . import probe, show
+
+        return show.adopt(state, lambda: probe.boards(host, state))

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...base.host import Host
+    from ...base.shown import Adoption, Description
     from ...node_state import State
     from ...system.probe import Context, Probe
 
@@ -40,3 +42,13 @@ class SettingsConcern(Concern):
         from .summary import summary_line
 
         return summary_line(state)
+
+    def describe(self, host: Host, state: State) -> Description:
+        from . import show
+
+        return show.describe(state)
+
+    def adopt(self, host: Host, state: State) -> Adoption:
+        from . import show
+
+        return show.adopt(state)

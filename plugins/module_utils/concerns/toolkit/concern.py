@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Collection, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...base.host import Host
+    from ...base.shown import Adoption, Description
     from ...node_state import State
     from ...system.probe import Addition, Context, Probe
 
@@ -75,3 +77,13 @@ class ToolkitConcern(Concern):
         from .checks import toolkit
 
         return toolkit.summary_line(state)
+
+    def describe(self, host: Host, state: State) -> Description:
+        from . import show
+
+        return show.describe(state)
+
+    def adopt(self, host: Host, state: State) -> Adoption:
+        from . import show
+
+        return show.adopt(state)
