@@ -46,12 +46,6 @@ def test_show_paste_and_provision_leave_the_gpus_and_docker_as_they_were(boot, t
     assert seen["settings"]["gpus"][4]["power_limit"] == 275.5
     (tmp_path / "n.yml").write_text(node.check_output(f"{gpunode} show --vars"))
     assert verify.snapshot(node) == files
-    print(
-        text,
-        (tmp_path / "n.yml").read_text(),
-        nodes.shell("n", f"{gpunode} show; {gpunode} show --vars", user="nobody").stdout,
-        sep="\n",
-    )  # DEBUG
 
     for options in (["--check"], []):
         run = controller.provision(["n"], "-e", f"@{tmp_path}/n.yml", *options)
@@ -59,6 +53,5 @@ def test_show_paste_and_provision_leave_the_gpus_and_docker_as_they_were(boot, t
         assert untouched(node) == before
     assert "MIG: GPUs 0-1: 2 x 3g.20gb; GPU 2: 1 x 2g.10gb, 1 x 1g.5gb+me, 1 x 1g.5gb;" in run.text
 
-    print(run.output[-2500:], node.run("gpunode show --vars").stdout)  # DEBUG
     assert nodes.reboot("n") == "running"
     assert node.check_output("gpunode show").partition("MIG:")[2] == text.partition("MIG:")[2]

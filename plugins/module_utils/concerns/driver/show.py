@@ -45,7 +45,8 @@ def describe(state: State) -> Description:
         "loaded_module_type": driver.loaded_type or None,
         "root": driver.root,
     }
-    installed = ", ".join(filter(None, (version, facts["module_type"], driver.root != "/" and f"under {driver.root}")))
+    place = "" if driver.root == "/" else f"under {driver.root}"
+    installed = ", ".join(filter(None, (version, facts["module_type"], place)))
     if not driver.loaded_version:
         return Description([f"{installed}, not loaded" if state.has_driver else "not installed"], facts)
     same = driver.loaded_version == version and facts["module_type"] in (None, driver.loaded_type)

@@ -36,7 +36,8 @@ def _asked(state: State, ask: Callable[[State], T]) -> tuple[T | None, str]:
 
 def descriptions(host: Host, state: State) -> dict[str, Description]:
     """By the concern's name, after those of the GPUs."""
-    hooks = {gpus.NAME: gpus.describe, **{each.name: partial(each.describe, host) for each in CONCERNS}}
+    hooks: dict[str, Callable[[State], Description | None]] = {gpus.NAME: gpus.describe}
+    hooks.update({each.name: partial(each.describe, host) for each in CONCERNS})
     found = {}
     for name, hook in hooks.items():
         answer, reason = _asked(state, hook)
