@@ -7,7 +7,7 @@ import pytest
 
 from plugins.module_utils.system.slurm.gres_rules import declared_gpus
 from plugins.module_utils.system.slurm.probe import Reader
-from tests.lab import controller, gres_files, images, slurm, standalone, verify
+from tests.lab import controller, gres_files, images, nodes, slurm, standalone, verify
 
 pytestmark = pytest.mark.quick
 
@@ -124,4 +124,13 @@ def test_the_doctor_sees_a_slurmd_that_has_read_an_older_file(boot):
     node.check_output(f"mv /etc/slurm/new {GRES_CONF}")
     assert finding() == "warn"
     node.check_output("systemctl restart slurmd")
+    assert finding() == "pass"
+
+    run = controller.provision(["n"], variables={"slurm_gres_on_conflict": "replace"})
+    assert run.rc == 0 and "WARN gres.restart_due" in run.text, run.output
+    assert "Slurm: Gres=gpu:t4:1; gres.conf is newer than slurmd" in run.text
+    node.check_output(f"systemctl restart slurmd && sleep 1 && cp {GRES_CONF} /tmp/same && cp /tmp/same {GRES_CONF}")
+    assert finding() == "pass"
+    nodes.reboot("n")
+    node.check_output("systemctl start munge slurmctld slurmd")
     assert finding() == "pass"
