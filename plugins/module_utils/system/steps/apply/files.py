@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import posixpath
+import re
 import stat
 import time
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from ....base.records import read_whole
 from ...systemd.probe import systemd
 
 BACKUP_SUFFIX = ".gpunode-backup"
+# Only for root: a copy has neither the original's access list nor a later tightening of its mode.
+BACKUP_MODE = 0o600
+LATEST_BACKUPS = 5  # of one file, beside its first
 
 
 @dataclass(frozen=True)
@@ -117,29 +121,66 @@ def replace_file(host: Host, path: str, data: bytes | None, mode: int = 0o644) -
         host.write(target, data, mode)
 
 
+def _backups(host: Host, stem: str) -> dict[str, str]:
+    """A file's backups, each with the time in its name, the first one first."""
+    directory, name = posixpath.split(stem)
+    pattern = rf"{re.escape(name)}\.([0-9]{{8}}T[0-9]{{6}}\+*){re.escape(BACKUP_SUFFIX)}"
+    matches = filter(None, (re.fullmatch(pattern, each) for each in host.names(directory)))
+    return {posixpath.join(directory, each[0]): each[1] for each in sorted(matches, key=lambda each: each[1])}
+
+
+def _backup_with(host: Host, stem: str, data: bytes) -> str:
+    return next((each for each in _backups(host, stem) if host.read_bytes(each, len(data) + 1) == data), "")
+
+
+def _new_backup(host: Host, stem: str) -> str:
+    """A free name. It sorts after the first backup's, even if the clock has been set back."""
+    stamp = max(time.strftime("%Y%m%dT%H%M%S"), next(iter(_backups(host, stem).values()), ""))
+    while host.exists(f"{stem}.{stamp}{BACKUP_SUFFIX}"):
+        stamp += "+"
+    return f"{stem}.{stamp}{BACKUP_SUFFIX}"
+
+
 def back_up(host: Host, path: str, beside: bool = True) -> str:
-    """Copies the file, and returns the copy's path. One `beside` a drop-in might be read by the engine as well."""
+    """Copies the file, and returns the copy's path. One `beside` a drop-in might be read by the engine as well.
+
+    Others' code may write the file anew at each run. So a content is kept once, and only the first and latest stay.
+    """
     data, target = read_whole(host, path), host.resolve(path)
     if data is None:
         return ""
     stem = target if beside else posixpath.join(layout.BACKUPS, target.lstrip("/"))
-    stem += time.strftime(".%Y%m%dT%H%M%S")
-    while host.exists(stem + BACKUP_SUFFIX):
-        stem += "+"
-    # Only for root: the copy has neither the original's access list nor a later tightening of its mode.
-    host.write(stem + BACKUP_SUFFIX, data, 0o600)
-    return stem + BACKUP_SUFFIX
+    backup = _backup_with(host, stem, data) or _new_backup(host, stem)
+    host.write(backup, data, BACKUP_MODE)  # also one that is there, since the latest is known by its mtime
+    later = sorted(list(_backups(host, stem))[1:], key=lambda each: (each == backup, host.mtime(each)))
+    for each in later[:-LATEST_BACKUPS]:
+        host.remove(each)
+    return backup
+
+
+def _temporary_backup(host: Host, path: str, data: bytes) -> str:
+    """The path of a new backup, or none if there is one with this content."""
+    stem = host.resolve(path)
+    if _backup_with(host, stem, data):
+        return ""
+    backup = _new_backup(host, stem)
+    host.write(backup, data, BACKUP_MODE)
+    return backup
 
 
 @contextlib.contextmanager
 def preserved(host: Host, paths: Sequence[str]) -> Iterator[None]:
     """Puts back those files that the block changes or removes. If the run is killed, their backups stay."""
-    kept = [(path, host.read_bytes(path), host.stat(path), back_up(host, path)) for path in paths]
+    kept = []
+    for path in paths:
+        data, status = read_whole(host, path), host.stat(path)
+        if data is not None and status:
+            kept.append((path, data, stat.S_IMODE(status.st_mode), _temporary_backup(host, path, data)))
     try:
         yield
     finally:
-        for path, data, status, backup in kept:
-            if status and backup:
-                if host.read_bytes(path) != data:
-                    replace_file(host, path, data, stat.S_IMODE(status.st_mode))
+        for path, data, mode, backup in kept:
+            if host.read_bytes(path) != data:
+                replace_file(host, path, data, mode)
+            if backup:
                 host.remove(backup)
