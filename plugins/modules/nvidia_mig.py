@@ -34,6 +34,10 @@ options:
   parted_config:
     description: The name of one of that file's configs. A file with only one needs none.
     type: str
+  assume_idle:
+    description: Counts only in check mode. A GPU that is in use is not refused, as before a drain.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -86,7 +90,7 @@ def partition(host: Host, module: NodeModule) -> dict[str, Any]:
     entries = parse_layout("layout", module.params["layout"])
     gpus = Partitioner(host, entries, values.optional_driver_root(module.params["driver_root"]))
     if module.check_mode:
-        gpus.predict()
+        gpus.predict(module.params["assume_idle"])
     else:
         gpus.apply()
     reasons = [] if module.check_mode else gpus.reboot_reasons
@@ -108,6 +112,7 @@ def main() -> None:
         "layout": {"type": "list", "elements": "dict"},
         "parted_file": {"type": "path"},
         "parted_config": {"type": "str"},
+        "assume_idle": {"type": "bool", "default": False},
         "driver_root": {"type": "str"},
     }
     exclusive = [("layout", "parted_file"), ("layout", "parted_config")]

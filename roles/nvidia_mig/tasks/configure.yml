@@ -3,6 +3,7 @@
   gpunode.core.nvidia_mig:
     layout: "{{ __nvidia_mig_plan.layout }}"
     driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
+    assume_idle: "{{ __gpunode_common_plan.awaits_drain | default(false) }}"
   register: __nvidia_mig_change
   when:
     - __nvidia_mig_plan.layout | length > 0

@@ -68,7 +68,7 @@ class Partitioner:
         gpus.run_smi(self._host, self.state, *arguments, timeout=CHANGE_TIMEOUT)
         self.done.append(f"nvidia-smi {' '.join(arguments)}")
 
-    def _require_possible(self, changing: Mapping[str, Entry], mps_runs: bool) -> None:
+    def _require_possible(self, changing: Mapping[str, Entry], mps_runs: bool, assume_idle: bool = False) -> None:
         if managers := probe.managers(self._host, self.state, Units(self._host)):
             raise NodeError(change.rivalry(managers))
         self._placed(changing)
@@ -78,7 +78,7 @@ class Partitioner:
             busy[:] = change.busy(probe.with_users(self._host, self.state, self._boards), changing, mps_runs)
             return not busy
 
-        if not wait_until(free, BUSY_TIMEOUT, BUSY_TIMEOUT / 2):
+        if not assume_idle and not wait_until(free, BUSY_TIMEOUT, BUSY_TIMEOUT / 2):
             raise NodeError(f"{'; '.join(busy)}. Drain the node or stop them, and run again. No GPU was changed.")
 
     def _set_mode(self, addresses: Collection[str], mode: bool) -> None:
@@ -192,10 +192,10 @@ class Partitioner:
         why = self._refusal or "the reset had no effect"
         return [f"the MIG mode of {', '.join(waiting)} changes only with a reboot ({why})"] if waiting else []
 
-    def predict(self) -> None:
+    def predict(self, assume_idle: bool = False) -> None:
         if changing := self._differing():
             daemons = reset.running_daemons(self._host)
-            self._require_possible(changing, MPS_UNIT in daemons)
+            self._require_possible(changing, MPS_UNIT in daemons, assume_idle)
             placed = self._placed(changing)
             self.outlook = change.outlook(self._boards_at(changing), changing, placed, daemons)
         self.after = [f"{board}: {names.described(entry.enabled, entry.devices)}" for board, entry in self._chosen()]

@@ -25,5 +25,7 @@ OPERATOR_MANAGER = "nvidia-mig-mana"
 YIELDING = ("nvidia-persiste", "nv-fabricmanage")
 
 REBOOT_DUE = "/run/gpunode/mig-reboot-due"
+# Written before a drain and removed after the return, so the facts tell of a drain with no question to the scheduler.
+DRAINED = "/var/lib/gpunode/mig-drain"
 UNIT = "gpunode-mig.service"
 BOOT_TIMEOUT = 600

@@ -57,6 +57,7 @@ class MigConcern(Concern):
         return [
             Probe("mig_managers", lambda state: probe.managers(host, state, context.units), after=("smi",)),
             Addition("pending", lambda _, found: replace(found, mig_mode=host.exists(catalog.REBOOT_DUE))),
+            Addition("pending", lambda _, found: replace(found, mig_drain=host.read(catalog.DRAINED).strip())),
         ]
 
     def summary(self, state: State) -> str:

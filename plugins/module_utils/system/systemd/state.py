@@ -31,6 +31,7 @@ class Pending:
     module_options: bool = False
     docker_restart: bool = False
     mig_mode: bool = False  # a GPU could not be reset
+    mig_drain: str = ""  # the scheduler in which a change of MIG layout has drained the node, until it is returned
 
 
 @dataclass(frozen=True)
