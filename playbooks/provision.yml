@@ -19,6 +19,9 @@
         - name: Try on the node what the facts cannot tell, such as a MIG layout
           ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: preflight}
 
+        - name: Drain a node whose MIG layout changes, if that is asked for
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: drain}
+
         - name: Install what must come before the driver
           ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: before_driver}
 
@@ -34,9 +37,12 @@
         - name: Configure the GPUs, the container engines and Slurm, in the order of a boot
           ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
 
-        - name: Start the readiness target, and what follows it
+        - name: Start the readiness target and what follows it, and return a drained node
           ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}
 
         - name: Verify the node with the doctor's checks, unless its driver was to go
           ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: verify}
           when: not __gpunode_common_plan.ends_run
+      always:
+        - name: Say why a node stays drained, or return it if nothing was changed
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: still_drained}

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+from dataclasses import asdict
 from typing import Any, Iterable
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils.base.changes import RemoveFile, WriteFile
 from ..module_utils.base.errors import NodeError
+from ..module_utils.concerns.mig.catalog import DRAINED
 from ..module_utils.workflows.provision import facts
-from ..plugin_utils.rollout import config, schedule, text
+from ..plugin_utils.rollout import config, mig, schedule, text
 from ..plugin_utils.rollout.node import REGISTER, Node
 
 NOT_IN_STEP = ("free", "host_pinned")
@@ -72,6 +75,27 @@ class ActionModule(ActionBase):
         node = self._own()
         return {"fit": node.is_fit, "reason": "" if node.is_fit else node.reason}
 
+    def mig_drain(self, given: dict[str, Any]) -> dict[str, Any]:
+        node = self._own()
+        drain = mig.decide(node, self.variables["ansible_facts"]["gpunode"]["pending"]["mig_drain"])
+        flag = WriteFile(DRAINED, f"{node.rollout.get('scheduler')}\n")
+        return {**asdict(drain), "flag": asdict(flag), "no_flag": asdict(RemoveFile(DRAINED))}
+
+    def mig_fitness(self, given: dict[str, Any]) -> dict[str, Any]:
+        doctor, written = self.variables[f"{REGISTER}mig_doctor"], self.variables.get("__slurm_gres_file", {})
+        is_ours = "restart_due" in written and self.variables["__gpunode_common_plan"]["plans"].get("gres", {}).get(
+            "config"
+        )
+        state = facts.restore(self.variables["ansible_facts"]["gpunode"])
+        verdict = mig.fitness(state, doctor, self._own(), written if is_ours else {})
+        return {**asdict(verdict), "fit": not verdict.reason}
+
+    def mig_failure(self, given: dict[str, Any]) -> dict[str, Any]:
+        if (judged := self.variables[f"{REGISTER}fitness"]).get("reason"):
+            return dict(judged)
+        verdict = mig.after_failure(self._own(), self.variables[f"{REGISTER}mig"]["earlier"], self.variables)
+        return {**asdict(verdict), "fit": not verdict.reason}
+
     def report(self, given: dict[str, Any]) -> dict[str, Any]:
         nodes = self._fleet()
         stop = self._stop()
@@ -89,7 +113,7 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         self.variables = task_vars
         steps = (self.check_play, self.config, self.names, self.schedule, self.check_budget, self.fitness, self.report)
-        by_name = {step.__name__: step for step in steps}
+        by_name = {step.__name__: step for step in (*steps, self.mig_drain, self.mig_fitness, self.mig_failure)}
         __, given = self.validate_argument_spec(
             {
                 "step": {"type": "str", "choices": list(by_name), "required": True},

@@ -9,6 +9,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils.base import values
 from ..module_utils.base.errors import NodeError
 from ..module_utils.base.redact import scrubbed
 from ..module_utils.registry.concerns import CONCERNS
@@ -18,21 +19,44 @@ from ..plugin_utils.planning import Planner
 from ..plugin_utils.play import Play
 
 
+def _drains(run: dict[str, Any]) -> bool:
+    return bool(run["plans"].get("mig", {}).get("drain"))
+
+
 class ActionModule(ActionBase):
     _requires_connection = False
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
-            return {"changed": False, **self._plan(self._task.args, task_vars)}
+            return {"changed": False, **self._plan_with_drain(self._task.args, task_vars)}
         except NodeError as error:
             return {"failed": True, "msg": scrubbed(str(error))}
+
+    def _plan_with_drain(self, given: dict[str, Any], task_vars: Any) -> dict[str, Any]:
+        """A node that is to be drained is planned without regard to its jobs, and strictly once it is drained.
+
+        Only check mode acts on a plan that `awaits_drain`.
+        """
+        if former := given.get("former"):
+            drained = given.get("drained", _drains(former))
+            return self._plan(given, {**task_vars, "nvidia_mig_drain": drained})
+        play = Play(task_vars, self._templar, self._loader)
+        if values.switch("nvidia_mig_drain", play.get("nvidia_mig_drain")):
+            values.switch("gpunode_interrupt_jobs", play.get("gpunode_interrupt_jobs"))  # or only after the drain
+            run = self._plan(given, {**task_vars, "gpunode_interrupt_jobs": True})
+            if _drains(run):
+                return {**run, "awaits_drain": True}
+        return self._plan(given, task_vars)
 
     def _plan(self, given: dict[str, Any], task_vars: Any) -> dict[str, Any]:
         found, play = task_vars["ansible_facts"]["gpunode"], Play(task_vars, self._templar, self._loader)
         in_place, former = found.get("in_place", {}), given.get("former")
         planner = Planner(found, play, play.read_file, former and former["earlier"])
         planner.provided.update((former or given).get("provided", {}))
+        if former and "drained" in given:
+            planned = [each for each in CONCERNS if each.name in former["plans"] and each.name != schedule.NODE]
+            return run_plan.plan_run(planner, planned, former["left_out"], in_place)
         if former:
             return run_plan.plan_again(planner, given["after"], former, in_place, given["roles"])
         if list(given["roles"]) != ["all"]:

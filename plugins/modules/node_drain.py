@@ -109,7 +109,8 @@ def take_step(host: Host, given: dict[str, Any], check_mode: bool) -> dict[str, 
     }
     if given["step"] in steps and (given["step"] in READ_ONLY or not check_mode):
         steps[given["step"]]()
-    return {"changed": node.changed, "node": node.name, **before}
+    gres = {"gres": node.gres()} if given["step"] == "status" and isinstance(node, SlurmNode) else {}
+    return {"changed": node.changed, "node": node.name, **before, **gres}
 
 
 def main() -> None:

@@ -26,6 +26,9 @@ options:
     description: With O(former), the phase that has installed packages.
     type: str
     choices: [before_driver, driver, prepare]
+  drained:
+    description: With O(former), plans all of it anew, now that the node is drained or is known to need no drain.
+    type: bool
 """
 
 EXAMPLES = "\n# See the tasks that call it.\n"

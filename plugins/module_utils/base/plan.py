@@ -28,6 +28,7 @@ class RunNeeds:
     second_plan: bool = False  # `prepare` installs packages, whose units the files depend on
     final: bool = False  # a change of driver leaves it as it is: until a reboot, nvidia-smi may not answer
     concerns: Sequence[str] = ()  # others that a role used alone brings with it
+    drain: bool = False  # the node is to be drained, or an earlier run has left it so. Its `finish` then goes last
     ends_run: bool = False  # no later concern is planned, and nothing is verified
 
     @classmethod

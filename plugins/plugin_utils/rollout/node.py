@@ -19,7 +19,7 @@ MAX_ERROR_LENGTH = 600
 Registered = Mapping[str, Any]
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
     said = " ".join(scrubbed(text).split())
     return said.rstrip(".") + "." if len(said) <= MAX_ERROR_LENGTH else f"{said[:MAX_ERROR_LENGTH]} ..."
 
@@ -93,13 +93,13 @@ class Node:
     def errors(self) -> str:
         rollback = f"The rollback failed too: {self.rollback_error}" if self.rollback_error else ""
         said = (self.refusal, self.swap_error, rollback, self.finish_error)
-        return " ".join(map(_sentence, filter(None, said)))
+        return " ".join(map(sentence, filter(None, said)))
 
     @property
     def reason(self) -> str:
         """Why the node stays drained. The scheduler cuts it short."""
         if self.rollback_error:
-            return f"rollback failed: {_sentence(self.rollback_error)}"
+            return f"rollback failed: {sentence(self.rollback_error)}"
         return f"not verified: {self.errors}"
 
     def _lost(self) -> tuple[str, str]:
@@ -133,7 +133,7 @@ class Node:
             held = f", still out of service: {self.held_for}" if self.held_for else ""
             return UPGRADED, f"{before} -> {self.target}{held}"
         if (error := self.scheduler_node.get("msg")) and "node" not in self.scheduler_node:
-            return UNCHANGED, f"{before}. An earlier run's drain would not show: {_sentence(error)}"
+            return UNCHANGED, f"{before}. An earlier run's drain would not show: {sentence(error)}"
         return UNCHANGED, f"{before}, and an earlier run's drain is lifted" if self.drained_earlier else before
 
     @property

@@ -15,7 +15,7 @@
       ansible.builtin.import_tasks: scheduler.yml
       vars:
         __gpunode_upgrade_drain_step: mark
-        __gpunode_upgrade_reason: changing the driver to {{ __gpunode_upgrade_prepared.after }}
+        __gpunode_upgrade_reason: "{{ __gpunode_upgrade_purpose }}"
 
     - name: Record its status before the drain
       ansible.builtin.set_fact:

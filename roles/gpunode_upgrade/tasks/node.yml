@@ -7,6 +7,8 @@
 
     - name: Drain the node
       ansible.builtin.include_tasks: drain.yml
+      vars:
+        __gpunode_upgrade_purpose: changing the driver to {{ __gpunode_upgrade_prepared.after }}
       when: __gpunode_upgrade_needs_swap | bool
   rescue:
     - name: Record why the node was refused

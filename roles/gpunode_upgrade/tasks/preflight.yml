@@ -1,20 +1,6 @@
 ---
-- name: Forget an earlier rollout of this run
-  ansible.builtin.set_fact:
-    __gpunode_upgrade_budget_check: {}
-    __gpunode_upgrade_plan: {}
-    __gpunode_upgrade_scheduler_node: {}
-    __gpunode_upgrade_prepared: {}
-    __gpunode_upgrade_before_drain: {}
-    __gpunode_upgrade_scheduler_result: {}
-    __gpunode_upgrade_rolled_back: {}
-    __gpunode_upgrade_returned: false
-    __gpunode_upgrade_done: false
-    __gpunode_upgrade_stage: ""
-    __gpunode_upgrade_refusal: ""
-    __gpunode_upgrade_swap_error: ""
-    __gpunode_upgrade_rollback_error: ""
-    __gpunode_upgrade_finish_error: ""
+- name: Start afresh
+  ansible.builtin.import_tasks: forget.yml
 
 - name: Plan the node
   block:
@@ -30,24 +16,16 @@
         - name: Plan the swap
           ansible.builtin.import_tasks: plan.yml
 
-        - name: Check the rollout's variables
-          gpunode.core.fleet_rollout:
-            step: config
-            variables: "{{ __gpunode_upgrade_rollout_variables }}"
-          register: __gpunode_upgrade_rollout
+        - name: Check the variables, and find the node in its scheduler
+          ansible.builtin.import_tasks: config.yml
 
-        # A file that Ansible cannot parse ends the whole run, which must not happen in mid-upgrade.
-        - name: Parse your task files without running them
-          ansible.builtin.include_tasks:
-            file: "{{ __gpunode_upgrade_file }}"
-            apply: {when: false}
-          loop: "{{ __gpunode_upgrade_rollout.task_files }}"
-          loop_control:
-            loop_var: __gpunode_upgrade_file
-
-        - name: Find the node in the scheduler
-          ansible.builtin.include_tasks: find_in_scheduler.yml
-          when: __gpunode_upgrade_rollout.uses_scheduler
+        # An upgrade would take that drain for its own, and lift it.
+        - name: Refuse a node that a MIG change has left drained
+          ansible.builtin.fail:
+            msg: A MIG change has left it drained. Run gpunode.core.provision to finish that.
+          when:
+            - ansible_facts['gpunode']['pending']['mig_drain'] | default('') | length > 0
+            - __gpunode_upgrade_scheduler_node.ours | default(__gpunode_upgrade_rollout.scheduler == 'tasks')
   rescue:
     - name: Record why the node was refused
       ansible.builtin.set_fact:

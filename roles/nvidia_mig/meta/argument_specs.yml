@@ -25,3 +25,9 @@ argument_specs:
         description: The name of one of that file's configs. A file with only one needs none.
         type: str
         default: ""
+      nvidia_mig_drain:
+        description:
+          - Consent to drain a node whose GPUs must change. It is verified afterwards, and returns to service.
+          - The variables of the role C(gpunode.core.gpunode_upgrade) say how, except those for batches and for the driver.
+        type: bool
+        default: false

@@ -7,14 +7,22 @@
 - name: See that the GPUs can take it
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: preflight}
 
-- name: Write the unit that restores it at boot
-  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
+- name: Change the layout
+  block:
+    - name: Drain the node, if that is asked for and its GPUs change
+      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: drain}
 
-- name: Bring the driver up, and hold the readiness target back
-  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
+    - name: Write the unit that restores it at boot
+      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: files}
 
-- name: Cut the GPUs, and store the layout
-  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
+    - name: Bring the driver up, and hold the readiness target back
+      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
 
-- name: Start the unit and the target
-  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}
+    - name: Cut the GPUs, and store the layout
+      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
+
+    - name: Start the unit and the target, and return a drained node
+      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}
+  always:
+    - name: Say why a node stays drained, or return it if nothing was changed
+      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: still_drained}

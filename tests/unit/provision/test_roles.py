@@ -21,6 +21,10 @@ def test_defaults_equal_the_argument_specs(role):
     assert documented.keys() - (yaml.safe_load(text) or {}).keys() == set(VARIABLES[role.name].kept)
 
 
+def flattened(tasks):
+    return [task for each in tasks for task in (each["block"] + each.get("always", []) if "block" in each else [each])]
+
+
 def phases_of(tasks):
     return [
         each["ansible.builtin.import_role"].get("tasks_from") for each in tasks if "ansible.builtin.import_role" in each
@@ -31,9 +35,9 @@ def phases_of(tasks):
 def test_a_role_alone_takes_the_phases_of_provision_that_it_has_tasks_for(role):
     (play,) = yaml.safe_load((CHECKOUT / "playbooks/provision.yml").read_text())
     folder = CHECKOUT / "roles" / role / "tasks"
-    tasks = yaml.safe_load((folder / "main.yml").read_text())
+    tasks = flattened(yaml.safe_load((folder / "main.yml").read_text()))
     taken, own = phases_of(tasks), {file.stem for file in folder.iterdir()} - {"main"}
     assert len(taken) == len(tasks)
-    assert taken == [phase for phase in phases_of(play["tasks"][0]["block"]) if phase in taken]
+    assert taken == [phase for phase in phases_of(flattened(play["tasks"])) if phase in taken]
     assert own <= set(PHASES)
     assert {None, "files", "activate", *own} - {"prepare"} <= set(taken)

@@ -14,7 +14,7 @@ from ...system.gpus import gpu_choice
 from ...system.processes.gpu_work import jobs_on, require_no_jobs
 from ...system.role_variables import RoleVariables
 from ...system.stored_config import files
-from ...system.stored_config.catalog import MIG
+from ...system.stored_config.catalog import GRES, MIG
 from . import catalog, change, layout
 from .config import as_data, earlier_layout, parse_layout
 from .state import Board, Entry
@@ -26,9 +26,21 @@ class MigPlan(Plan):
     stored: Sequence[Change] = ()  # the stored layout's change, made only once the GPUs have taken it
     try_first: bool = False
     absent: bool = False
+    drain: bool = False  # the facts miss a suffix such as +me, so the preflight may still call the drain off
+    drained_earlier: bool = False
+    has_gres: bool = False
 
     def needs(self) -> RunNeeds:
-        return RunNeeds.of_boot_step(bool(self.files), preflight=self.try_first, configure=bool(self.files), final=True)
+        drains = self.drain or self.drained_earlier
+        return RunNeeds.of_boot_step(
+            bool(self.files),
+            preflight=self.try_first,
+            configure=bool(self.files),
+            finish=drains,
+            drain=drains,
+            final=True,
+            concerns=["gres"] if drains and self.has_gres else [],  # the node must not return with the old gres.conf
+        )
 
     def provides(self) -> dict[str, Any]:
         return {"mig_layout": list(self.layout)}
@@ -71,12 +83,22 @@ def _require_no_jobs(state: State, entries: Sequence[Entry]) -> None:
 
 def plan(state: State, variables: dict[str, Any]) -> MigPlan:
     planned = _plan(state, variables)
-    if not variables["image"] and not variables["interrupt_jobs"]:
-        entries = parse_layout("nvidia_mig_layout", list(planned.layout))
-        # A unit that is down is started, and restores the stored layout.
-        restores = not planned.files and state.systemd.active.get(catalog.UNIT) != "active"
-        _require_no_jobs(state, earlier_layout(state) if restores else entries)
-    return planned
+    if variables["image"]:
+        return planned
+    may_drain = bool(values.switch("nvidia_mig_drain", variables.get("nvidia_mig_drain")))
+    # A unit that is down is started, and restores the stored layout.
+    restores = not planned.files and state.systemd.active.get(catalog.UNIT) != "active"
+    entries = earlier_layout(state) if restores else parse_layout("nvidia_mig_layout", list(planned.layout))
+    if restores and may_drain and layout.differing(state, entries):
+        planned = _plan(state, {**variables, "nvidia_mig_layout": as_data(entries)})
+    if not variables["interrupt_jobs"]:
+        _require_no_jobs(state, entries)
+    return replace(
+        planned,
+        drain=may_drain and planned.try_first,
+        drained_earlier=bool(state.pending.mig_drain),
+        has_gres=GRES in state.parts,
+    )
 
 
 def _plan(state: State, variables: dict[str, Any]) -> MigPlan:

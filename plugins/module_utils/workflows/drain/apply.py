@@ -71,6 +71,10 @@ class SlurmNode:
         now = self._status()
         return {"ours": slurm.is_ours(now), "held_for": slurm.held_for(now)}
 
+    def gres(self) -> str:
+        """The node's Gres= as slurmctld has it, which the slurm.conf on the node's disk need not be."""
+        return "".join(re.findall(r"(?m)^ +Gres=(\S+)", self._must("show", "node", self.name))[:1])
+
     def _staying_up(self) -> NodeStatus:
         """The status, unless slurmctld waits to take the idle node down, which would cut the swap short."""
         now = self._status()

@@ -19,6 +19,7 @@ class Schedule:
     files: Sequence[Mapping[str, Any]]  # for the roles that have nothing to prepare
     to_prepare: Sequence[Mapping[str, Any]]  # the others: `role`, `concern`, and the concerns whose files it `writes`
     notes: Sequence[str]
+    drain: bool
     activate: bool
     holds_target: bool
     ends_run: bool
@@ -61,6 +62,8 @@ def schedule(
         phase: [each.role for each in _in_order(phase) if each.name in needs and getattr(needs[each.name], phase)]
         for phase in PHASES
     }
+    draining = [each.role for each in CONCERNS if each.name in needs and needs[each.name].drain]
+    roles["finish"].sort(key=lambda role: role in draining)  # the node returns to service once all else is done
     unprepared = [name for name in needs if not needs[name].prepare]
     ends_run = any(each.ends_run for each in needs.values())
     # The verification that follows any tag expects a loaded driver.
@@ -88,6 +91,7 @@ def schedule(
             if each.role in roles["prepare"]
         ],
         notes=[note for plan in plans.values() for note in plan["notes"]],
+        drain=bool(draining),
         activate=bool(files) or has_work or holds_target or ends_run or is_owed,
         holds_target=holds_target,
         ends_run=ends_run,

@@ -1,0 +1,21 @@
+---
+- name: Return the node, or keep it drained
+  ansible.builtin.import_tasks: release.yml
+
+- name: Record that the drain is settled
+  ansible.builtin.set_fact:
+    __gpunode_upgrade_mig_drained: false
+
+- name: Take the flag off a node that has returned
+  gpunode.core.node_files:
+    files: ["{{ __gpunode_upgrade_mig.no_flag }}"]
+  when: __gpunode_upgrade_fitness.fit
+
+- name: Say whether the node is in service
+  ansible.builtin.debug:
+    msg: >-
+      {{ 'The node stays out of service: ' ~ __gpunode_upgrade_held_for if __gpunode_upgrade_held_for
+         else 'The node is back in service.' }}
+  vars:
+    __gpunode_upgrade_held_for: "{{ __gpunode_upgrade_scheduler_result.held_for | default('') }}"
+  when: __gpunode_upgrade_fitness.fit
