@@ -8,6 +8,7 @@ import pytest
 from plugins.module_utils.concerns.mig.catalog import DRAINED
 from plugins.module_utils.system.steps.apply.perform import wait_until
 from tests.lab import controller, nodes, slurm, verify
+from tests.lab.cluster.world import World
 
 WHOLE, CUT = "gpu:h100:8", "gpu:h100_3g.40gb:2,gpu:h100:7"
 HALVES = {"nvidia_mig_layout": [{"gpus": [0], "devices": {"3g.40gb": 2}}]}
@@ -75,6 +76,7 @@ def cluster_node(boot):
     return node
 
 
+@pytest.mark.quick
 def test_a_slurm_job_is_awaited_and_the_node_returns_once_slurm_conf_fits(cluster_node):
     node = cluster_node
     start_job(node, "sbatch --partition=all --chdir=/tmp --gres=gpu:1")
@@ -184,3 +186,33 @@ def test_a_node_stays_drained_until_the_reboot_for_its_mig_mode(boot, own_tasks)
     assert turns(node) == ["drain"] and nodes.reboot("n") == "running"
     done = controller.provision(["n"], variables=variables)
     assert done.rc == 0 and (devices(node), turns(node)) == (["3g.20gb"] * 2, ["resume"]), done.output
+
+
+def test_kubernetes_drains_only_the_nodes_that_change_and_keeps_the_one_that_fails(boot, cluster, tmp_path):
+    names = ["good", "bad", "same"]
+    fleet = {name: boot(name, "fabric-enabled", "stock-enabled", profile="8xh100") for name in names}
+    fleet["bad"].check_output("echo 9 >/run/lab/mig-fails")
+    fleet["same"].check_output("nvidia-smi -i 0 -mig 1 && nvidia-smi mig -i 0 -cgi 9,9 -C")
+    world = World()
+    world.objects = {key: each for key, each in world.objects.items() if key[0] == "Namespace"}
+    for name in names:
+        world.node(name, {}, discovered=False)
+        world.pod(name, {}, name, [], "main", "team")["spec"]["terminationGracePeriodSeconds"] = 0
+    cluster.load(world)
+    variables = {
+        "gpunode_upgrade_drain": "kubernetes",
+        "gpunode_upgrade_kube_context": "admin",
+        "gpunode_upgrade_kubectl_drain_options": ["--force"],
+        "gpunode_upgrade_drain_environment": {
+            "KUBECONFIG": str(cluster.kubeconfig),
+            "KUBECACHEDIR": str(tmp_path),
+            "PATH": str(cluster.binaries),
+        },
+    }
+    done = controller.provision(names, variables={**HALVES, **DRAIN, **variables})
+    assert done.rc == 2 and "WARNING" not in done.output, done.output
+    assert [name for name in names if devices(fleet[name])] == ["good", "same"], done.output
+    assert [each["metadata"]["name"] for each in cluster.call("GET", "/api/v1/pods")["items"]] == ["same"]
+    listed = (each["metadata"] for each in cluster.call("GET", "/api/v1/nodes")["items"])
+    reasons = {each["name"]: each.get("annotations", {}).get("gpunode.core/upgrade", "")[:22] for each in listed}
+    assert reasons == {"good": "", "bad": "the MIG change failed:", "same": ""}, done.output
