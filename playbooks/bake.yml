@@ -20,7 +20,9 @@
 
 - name: Provision the images, and end with the gate
   ansible.builtin.import_playbook: provision.yml
-  vars: *image
+  vars:
+    <<: *image
+    __gpunode_common_seal_follows: "{{ 'all' in ansible_run_tags }}"
 
 - name: Seal the images
   hosts: *builders
@@ -35,3 +37,5 @@
       ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: preflight}
     - name: Seal
       ansible.builtin.import_role: {name: gpunode.core.image_seal, tasks_from: seal}
+    - name: List what the run did to each builder, or in check mode would do
+      ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: list}

@@ -42,7 +42,7 @@
 
         - name: Verify the node with the doctor's checks, unless its driver was to go
           ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: verify}
-          when: not __gpunode_common_plan.ends_run
+          vars: {__gpunode_common_verifies: "{{ not __gpunode_common_plan.ends_run }}"}
       always:
-        - name: Say why a node stays drained, or return it if nothing was changed
-          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: still_drained}
+        - name: Settle a drain, and list what the run did to each node, or in check mode would do
+          ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: end}

@@ -9,14 +9,17 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.ansible_front import diff
+from ..module_utils.base.actions import as_result
 from ..module_utils.base.errors import NodeError
 from ..module_utils.base.stored import Restorer
+from ..module_utils.concerns.toolkit import actions
 from ..module_utils.concerns.toolkit.catalog import DOCKER, KINDS, RESTART_POLICIES
 from ..module_utils.concerns.toolkit.engines import change
 from ..module_utils.concerns.toolkit.engines.apply import OVERTAKEN, Outcome
 from ..module_utils.concerns.toolkit.engines.request import EngineOptions, Format, Request
 from ..module_utils.concerns.toolkit.state import Docker, Engine
 from ..plugin_utils import installed
+from ..plugin_utils.recording import recorded
 
 OPTIONS = {
     "engine": {"type": "str", "choices": list(KINDS), "required": True},
@@ -91,6 +94,7 @@ class ActionModule(ActionBase):
             outcome = {key: done[key] for key in outcome}
         outcome["restarted"] |= revived
         result = {"changed": bool(planned.files) or outcome["restarted"], "paths": list(planned.files), **outcome}
+        result.update(as_result(actions.of_engine(engine, planned.files, outcome)))
         if self._task.diff:
             result["diff"] = [diff(path, *sides) for path, sides in planned.shown.items()]
         if notice := change.restart_notice(self._name, outcome, self._task.check_mode):
@@ -113,7 +117,8 @@ class ActionModule(ActionBase):
         # The node answers with whole files, which a connection would print at -vvv.
         no_log, self._play_context.no_log = self._play_context.no_log, True
         try:
-            return self._configure_afresh(EngineOptions(present=given.pop("state") == "present", **given))
+            options = EngineOptions(present=given.pop("state") == "present", **given)
+            return recorded(self._task, task_vars, self._configure_afresh(options))
         except NodeFailedError as failure:
             return dict(failure.args[0])
         except NodeError as error:

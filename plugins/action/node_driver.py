@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import asdict
+from typing import Any
 
 from ..module_utils.base.stored import Restorer
 from ..module_utils.concerns.driver import builds
@@ -12,10 +13,14 @@ from ..module_utils.concerns.driver.request import Request
 from ..module_utils.workflows.provision import facts
 from ..plugin_utils.cached_action import CachedAction
 from ..plugin_utils.module_store import Store
+from ..plugin_utils.recording import recorded
 
 
 class ActionModule(CachedAction):
     module = "gpunode.core.node_driver"
+
+    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
+        return recorded(self._task, task_vars, super().run(tmp, task_vars))
 
     def likely(self, store: Store) -> list[Key]:
         state = facts.restore(self._task_vars["ansible_facts"]["gpunode"])

@@ -14,9 +14,10 @@ from ..module_utils.base.errors import NodeError
 from ..module_utils.base.redact import scrubbed
 from ..module_utils.registry.concerns import CONCERNS
 from ..module_utils.workflows.provision import schedule
-from ..plugin_utils import run_plan
+from ..plugin_utils import run_plan, run_result
 from ..plugin_utils.planning import Planner
 from ..plugin_utils.play import Play
+from ..plugin_utils.run_log import RunLog
 
 
 def _drains(run: dict[str, Any]) -> bool:
@@ -28,10 +29,18 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        given, log = self._task.args, RunLog(task_vars["inventory_hostname"])
+        if not given.get("former"):
+            log.begin(afresh=list(given["roles"]) == ["all"])
         try:
-            return {"changed": False, **self._plan_with_drain(self._task.args, task_vars)}
+            run = self._plan_with_drain(given, task_vars)
         except NodeError as error:
             return {"failed": True, "msg": scrubbed(str(error))}
+        if run["skip"]:
+            log.add(end={"skip": run["skip"], "blocking": []})
+        # Until the run's end replaces it, so that no earlier or cached result is taken for this run's.
+        so_far = run_result.as_fact(log.actions(), run_result.SKIPPED if run["skip"] else run_result.UNCHECKED)
+        return {"changed": False, **run, "ansible_facts": so_far}
 
     def _plan_with_drain(self, given: dict[str, Any], task_vars: Any) -> dict[str, Any]:
         """A node that is to be drained is planned without regard to its jobs, and strictly once it is drained.

@@ -9,6 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.base.errors import NodeError
 from ..plugin_utils import mig_parted
+from ..plugin_utils.recording import recorded
 
 
 class ActionModule(ActionBase):
@@ -24,4 +25,5 @@ class ActionModule(ActionBase):
                 return {"failed": True, "msg": str(error)}
             except (OSError, UnicodeError) as error:
                 return {"failed": True, "msg": f"{path} cannot be read as UTF-8 text: {error}"}
-        return dict(self._execute_module("gpunode.core.nvidia_mig", arguments, task_vars=task_vars))
+        result = self._execute_module("gpunode.core.nvidia_mig", arguments, task_vars=task_vars)
+        return recorded(self._task, task_vars, dict(result))

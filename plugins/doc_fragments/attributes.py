@@ -56,3 +56,11 @@ options:
     description: The environment variables that name a proxy for downloads, as JSON.
     type: json
 """
+
+    UNAPPLIED = r"""
+options:
+  unapplied:
+    description: In check mode, what the run's earlier tasks would have written and installed. The controller gives it.
+    type: dict
+    default: {}
+"""

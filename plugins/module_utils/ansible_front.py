@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 from contextlib import nullcontext, suppress
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 from ansible.module_utils.basic import AnsibleModule
 
 from . import zipped
 from .base import lock
+from .base.actions import Action, as_result
 from .base.errors import NodeError
 from .base.host import Host
 from .base.redact import scrubbed
@@ -59,6 +60,6 @@ def diff(path: str, before: str, after: str) -> dict[str, str]:
     return {"before_header": path, "after_header": path, "before": scrubbed(before), "after": scrubbed(after)}
 
 
-def steps_taken(steps: list[str]) -> dict[str, Any]:
-    """The result of a module whose changes are a list of steps."""
-    return {"changed": bool(steps), "steps": steps, "diff": {"prepared": "\n".join(steps)}}
+def steps_taken(steps: list[str], actions: Iterable[Action] = ()) -> dict[str, Any]:
+    """The result of a module whose changes are a list of steps. `actions` are those steps for the run's list."""
+    return {"changed": bool(steps), "steps": steps, "diff": {"prepared": "\n".join(steps)}, **as_result(actions)}

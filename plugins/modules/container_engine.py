@@ -90,6 +90,11 @@ paths:
   returned: success
   type: list
   elements: str
+actions:
+  description: What was done, or in check mode would be. Each has a C(verb), a C(subject) and a C(detail).
+  returned: success
+  type: list
+  elements: dict
 restarted:
   description: Whether the engine was restarted.
   returned: success

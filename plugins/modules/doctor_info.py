@@ -43,6 +43,13 @@ options:
     type: list
     elements: str
     default: []
+  planned:
+    description:
+      - The C(actions) of the fact C(gpunode_result) after a run in check mode.
+      - A fault that one of them would mend is shown as such in RV(summary), and is not in RV(blocking).
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
@@ -114,6 +121,7 @@ def main() -> None:
         "cuda": {"type": "bool", "default": True},
         "cuda_kernel": {"type": "bool"},
         "facts": {"type": "bool", "default": True},
+        "planned": {"type": "list", "elements": "str", "default": []},
         "left_out": {"type": "list", "elements": "str", "default": []},
     }
     answer(NodeModule(options), lambda host, module: diagnose(host, **module.params), reads_only=True)

@@ -10,11 +10,12 @@ short_description: Put the files that the roles wrote into effect
 description:
   - Rebuilds the initramfs, reloads systemd, loads the modules, makes the device nodes, settles nvidia-persistenced
     and starts C(gpunode-ready.target), each only where the node's state calls for it.
-  - In check mode the roles' files are not written, so what follows from them is foreseen from O(plans).
+  - In check mode it rehearses that on the node as the run's earlier tasks would leave it.
 extends_documentation_fragment:
   - gpunode.core.attributes
   - gpunode.core.attributes.internal
   - gpunode.core.attributes.driver_root
+  - gpunode.core.attributes.unapplied
 options:
   image:
     description: Rebuild the initramfs and start nothing.
@@ -44,8 +45,12 @@ options:
     description: The plans of this run, by the name of their concern.
     type: dict
     default: {}
-  reboot_reasons:
-    description: The reasons for a reboot that other modules have foreseen. They count only in check mode.
+  may_reboot:
+    description: The role reboots the node if that is due and harms no job.
+    type: bool
+    default: false
+  configuring:
+    description: The roles that change the GPUs themselves in this run, so that their units find nothing to do.
     type: list
     elements: str
     default: []
@@ -55,41 +60,54 @@ EXAMPLES = "\n# See the tasks that call it.\n"
 
 RETURN = "\n# See the tasks that call it.\n"
 
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils.ansible_front import NodeModule, answer, steps_taken
+from ..module_utils.base.actions import REBOOT, reboots_due
 from ..module_utils.base.host import Host
 from ..module_utils.system.steps.apply.files import Entry, converge
+from ..module_utils.system.steps.apply.unapplied import UNAPPLIED_OPTION, with_files
 from ..module_utils.workflows.provision.activation import reboot_reasons
-from ..module_utils.workflows.provision.apply import Activation, foresee
+from ..module_utils.workflows.provision.apply import Activation, Rehearsal
 
 # The obstacle to a reboot, for scripts/bootstrap.sh, which reboots by itself.
 REBOOT_WAITS = "/run/gpunode/reboot-waits"
 
 
+def begin(host: Host, module: NodeModule) -> Activation:
+    given, unapplied = module.params, module.params["unapplied"]
+    options = {"spare_jobs": not given["interrupt_jobs"], "plans": given["plans"], "left_out": given["left_out"]}
+    if not module.check_mode:
+        return Activation(host, given["driver_root"], **options)
+    overlay = with_files(host, unapplied.get("files", ()))
+    return Rehearsal.once_installed(overlay, given["driver_root"], unapplied.get("installed", {}), **options)
+
+
 def activate(host: Host, module: NodeModule) -> dict[str, Any]:
-    given = module.params
-    plans, left_out = given["plans"], given["left_out"]
-    activation = Activation(host, given["driver_root"], module.check_mode, not given["interrupt_jobs"], plans, left_out)
+    given, activation = module.params, begin(host, module)
     activation.for_next_boot()
+    reasons = []
     if not given["image"]:
         activation.now(given["force_reload"], given["configure_follows"])
+        foreseen = given["unapplied"].get("reboot_reasons", ())
+        reasons = list(dict.fromkeys((*reboot_reasons(activation.state, given["left_out"]), *foreseen)))
     for reason in activation.left_undone:
         module.warn(f"A step was left out. {reason}")
-    reasons = [] if given["image"] else reboot_reasons(activation.state, left_out)
-    foreseen = {}
-    if module.check_mode and not given["image"]:
-        foreseen = foresee(host, activation.state, plans, given["reboot_reasons"], left_out)
-        reasons = foreseen["reboot_reasons"]
     obstacle = activation.reboot_obstacle() if reasons else ""
     if not module.check_mode:
         converge(host, [Entry(REBOOT_WAITS, obstacle.encode() or None)], check_mode=False)
+    reboots = bool(reasons) and given["may_reboot"] and not obstacle
+    for_reboot = [replace(each, verb=REBOOT) if reboots else each for each in reboots_due(reasons)]
+    usable = activation.gpus_usable
+    if module.check_mode:  # the modules that follow need GPUs that answer now
+        usable = (usable or reboots) and activation.state.smi.status == "ok"
     return {
-        **steps_taken(activation.done),
-        "gpus_usable": activation.gpus_usable,
+        **steps_taken(activation.done, [*activation.actions(given["configuring"]), *for_reboot]),
+        "gpus_usable": usable,
         "reboot_reasons": reasons,
         "reboot_obstacle": obstacle,
-        **foreseen,
+        "reboots": reboots,
     }
 
 
@@ -102,7 +120,9 @@ def main() -> None:
         "configure_follows": {"type": "bool", "default": False},
         "left_out": {"type": "list", "elements": "str", "default": []},
         "plans": {"type": "dict", "default": {}},
-        "reboot_reasons": {"type": "list", "elements": "str", "default": []},
+        "may_reboot": {"type": "bool", "default": False},
+        "configuring": {"type": "list", "elements": "str", "default": []},
+        **UNAPPLIED_OPTION,
     }
     answer(NodeModule(options), activate)
 

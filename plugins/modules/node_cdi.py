@@ -14,6 +14,10 @@ extends_documentation_fragment:
   - gpunode.core.attributes.internal
   - gpunode.core.attributes.driver_root
 options:
+  was_due:
+    description: The spec was missing or out of date when the run began.
+    type: bool
+    default: false
   image:
     description: Make no spec, and only move away those that would be baked.
     type: bool
@@ -24,14 +28,26 @@ EXAMPLES = "\n# See the tasks that call it.\n"
 
 RETURN = "\n# See the tasks that call it.\n"
 
+from typing import Any
+
 from ..module_utils.ansible_front import NodeModule, answer, steps_taken
-from ..module_utils.concerns.toolkit.cdi.apply import settle
+from ..module_utils.base.host import Host
+from ..module_utils.concerns.toolkit.cdi import apply as cdi
+
+
+def settle(host: Host, module: NodeModule) -> dict[str, Any]:
+    given = module.params
+    done = cdi.settle(host, given["driver_root"], given["image"], module.check_mode)
+    return steps_taken(done, cdi.actions(host, done, given["was_due"] and not given["image"]))
 
 
 def main() -> None:
-    options = {"driver_root": {"type": "str", "default": ""}, "image": {"type": "bool", "default": False}}
-    module = NodeModule(options)
-    answer(module, lambda host, _: steps_taken(settle(host, check_mode=module.check_mode, **module.params)))
+    options = {
+        "driver_root": {"type": "str", "default": ""},
+        "image": {"type": "bool", "default": False},
+        "was_due": {"type": "bool", "default": False},
+    }
+    answer(NodeModule(options), settle)
 
 
 if __name__ == "__main__":

@@ -40,14 +40,27 @@ from typing import Any
 from ..module_utils.ansible_front import PROXY_OPTION, NodeModule, answer, steps_taken
 from ..module_utils.ansible_fetch import fetch
 from ..module_utils.base.host import Host
-from ..module_utils.concerns.driver import running_jobs
-from ..module_utils.concerns.driver.apply.installation import Installation
+from ..module_utils.concerns.driver import actions, running_jobs
+from ..module_utils.concerns.driver.apply.installation import Installation, installed_state
 from ..module_utils.concerns.driver.apply.module_cache import ModuleCache
 from ..module_utils.concerns.driver.apply.packages import preview_change
 from ..module_utils.concerns.driver.plan import describe
 from ..module_utils.concerns.driver.request import Request
+from ..module_utils.concerns.driver.spec import ABSENT, InstallSpec
+from ..module_utils.node_state import State
 from ..module_utils.registry import probes
+from ..module_utils.system.gpus import fabric_needs
+from ..module_utils.system.packages.catalog.platforms import EXISTING
 from ..module_utils.system.processes.gpu_work import gpu_work
+
+
+def foreseen(state: State, spec: InstallSpec, change: str, fabric: list[str]) -> dict[str, Any]:
+    version = actions.version_to_come(state, spec, change)
+    installed: dict[str, Any] = {} if spec.source == ABSENT else {"fabric": fabric}
+    if spec.source != EXISTING:
+        installed["driver"] = actions.to_come(state, spec, version)
+    result = steps_taken([describe(spec)], [actions.of_change(state, spec, version, bool(change))])
+    return {**result, "unapplied": {"installed": installed}}
 
 
 def provide(host: Host, module: NodeModule) -> dict[str, Any]:
@@ -55,18 +68,20 @@ def provide(host: Host, module: NodeModule) -> dict[str, Any]:
     state = probes.everything(host, variables["driver_root"])
     request = Request(state, variables)
     spec = request.for_fabric() if module.params["fabric_only"] else request.for_driver()
-    steps = [describe(spec)] if spec else []
     cache = ModuleCache(host, module.params["module_cache"])
-    spare_jobs = not variables["interrupt_jobs"]
-    if spec and (module.check_mode or (spare_jobs and gpu_work(state))):
+    if not spec:
+        return {**steps_taken([]), **cache.answer}
+    spare_jobs, change = not variables["interrupt_jobs"], ""
+    if module.check_mode or (spare_jobs and gpu_work(state)):
         change = preview_change(host, state, spec)
         if spare_jobs:
             running_jobs.require_idle(state, change)
-        if change:  # a result shows only with --diff or -v
-            module.warn(f"Without --check, this run would {change}.")
-    if spec and not module.check_mode:
-        steps = Installation(host, state, spec, fetch, cache, spare_jobs).run()
-    return {**steps_taken(steps), **cache.answer}
+    if module.check_mode:
+        return foreseen(state, spec, change, fabric_needs.components(state, variables))
+    steps = Installation(host, state, spec, fetch, cache, spare_jobs).run()
+    after = installed_state(host)
+    action = actions.of_change(state, spec, after.driver.library_version, actions.has_replaced(state, after))
+    return {**steps_taken(steps, [action] if steps else []), **cache.answer}
 
 
 def main() -> None:

@@ -41,9 +41,10 @@ EXAMPLES = "\n# See the tasks that call it.\n"
 RETURN = "\n# See the tasks that call it.\n"
 
 import base64
-from typing import Any
+from typing import Any, Sequence
 
 from ..module_utils.ansible_front import NodeModule, answer, diff
+from ..module_utils.base.actions import DELETE, WRITE, Action, as_result
 from ..module_utils.base.host import Host
 from ..module_utils.base.layout import COMMAND
 from ..module_utils.concerns.node import probe
@@ -57,6 +58,14 @@ def entry(host: Host, path: str, content: str | None, program: str | None, link:
     return Entry(path, None if content is None else content.encode(), link or "")
 
 
+def diffs(changes: Sequence[tuple[Entry, Entry]]) -> list[dict[str, str]]:
+    """One for all the files that change alike, as the drop-ins of the services that wait for the GPUs do."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for found, wanted in changes:
+        alike.setdefault((found.shown(), wanted.shown()), []).append(wanted.path)
+    return [diff(", ".join(paths), *sides) for sides, paths in alike.items()]
+
+
 def write(host: Host, module: NodeModule) -> dict[str, Any]:
     changes = converge(host, [entry(host, **each) for each in module.params["files"]], module.check_mode)
     paths = [wanted.path for _found, wanted in changes]
@@ -65,7 +74,10 @@ def write(host: Host, module: NodeModule) -> dict[str, Any]:
     return {
         "changed": bool(changes),
         "paths": paths,
-        "diff": [diff(wanted.path, found.shown(), wanted.shown()) for found, wanted in changes],
+        "diff": diffs(changes),
+        **as_result(
+            Action(DELETE if each == Entry(each.path) else WRITE, each.path, own_file=True) for __, each in changes
+        ),
     }
 
 

@@ -32,21 +32,26 @@ EXAMPLES = "\n# See the tasks that call it.\n"
 
 RETURN = "\n# See the tasks that call it.\n"
 
+from typing import Any
+
 from ..module_utils.ansible_front import NodeModule, answer, steps_taken
+from ..module_utils.base.actions import STOP, Action
 from ..module_utils.base.host import Host
 from ..module_utils.concerns.mps import apply as mps
 from ..module_utils.concerns.mps.config import restored
+from ..module_utils.system.gpus.catalog.daemons import MPS_UNIT
 
 
-def steps_of(host: Host, module: NodeModule) -> list[str]:
+def work(host: Host, module: NodeModule) -> dict[str, Any]:
     given, check_mode = module.params, module.check_mode
     root, force = given["driver_root"], given["force"]
     if given["try_directory"]:
         mps.require_usable(host, given["try_directory"])
-        return []
+        return steps_taken([])
     if given["config"]:
-        return mps.converge(host, root, restored(given["config"]), force, check_mode, given["planned"])
-    return mps.stop(host, root, force, check_mode)
+        return steps_taken(*mps.converge(host, root, restored(given["config"]), force, check_mode, given["planned"]))
+    steps = mps.stop(host, root, force, check_mode)
+    return steps_taken(steps, [Action(STOP, MPS_UNIT)] if steps else [])
 
 
 def main() -> None:
@@ -57,7 +62,7 @@ def main() -> None:
         "force": {"type": "bool", "default": False},
         "driver_root": {"type": "str", "default": ""},
     }
-    answer(NodeModule(options), lambda host, module: steps_taken(steps_of(host, module)))
+    answer(NodeModule(options), work)
 
 
 if __name__ == "__main__":

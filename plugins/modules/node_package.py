@@ -36,17 +36,21 @@ EXAMPLES = "\n# See the tasks that call it.\n"
 
 RETURN = "\n# See the tasks that call it.\n"
 
+from typing import Any
+
 from ..module_utils.ansible_front import PROXY_OPTION, NodeModule, answer, steps_taken
 from ..module_utils.ansible_fetch import fetch
+from ..module_utils.base.actions import INSTALL, Action
 from ..module_utils.base.host import Host
 from ..module_utils.system.packages.apply.service import add_package
 
 
-def steps_of(host: Host, module: NodeModule) -> list[str]:
+def install(host: Host, module: NodeModule) -> dict[str, Any]:
     package = module.params["package"]
     if not module.check_mode:
         add_package(host, fetch, **package)
-    return [f"install {package['name']} {package['version']}"]
+    name, version = package["name"], package["version"]
+    return steps_taken([f"install {name} {version}"], [Action(INSTALL, name, version)])
 
 
 def main() -> None:
@@ -56,7 +60,7 @@ def main() -> None:
         "held": {"type": "bool", "default": False},
     }
     options = {"package": {"type": "dict", "required": True, "options": suboptions}, **PROXY_OPTION}
-    answer(NodeModule(options), lambda host, module: steps_taken(steps_of(host, module)))
+    answer(NodeModule(options), install)
 
 
 if __name__ == "__main__":

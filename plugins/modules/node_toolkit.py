@@ -38,7 +38,9 @@ from typing import Any
 
 from ..module_utils.ansible_front import PROXY_OPTION, NodeModule, answer, diff
 from ..module_utils.ansible_fetch import fetch
+from ..module_utils.base.actions import WRITE, Action, as_result
 from ..module_utils.base.host import Host
+from ..module_utils.concerns.toolkit import actions
 from ..module_utils.concerns.toolkit.apply import Installation, set_options
 from ..module_utils.concerns.toolkit.catalog import CONFIG, SUPERSEDED
 from ..module_utils.concerns.toolkit.config import PackageConfig, flattened
@@ -48,13 +50,18 @@ from ..module_utils.system.packages.probe import platform
 
 def provide(host: Host, module: NodeModule) -> dict[str, Any]:
     install, options, steps = module.params["install"], module.params["options"], []
+    listed: list[Action] = []
     if install and module.check_mode:
+        state = probes.everything(host)
+        listed = actions.foreseen(state, PackageConfig(**install))
         steps = [f"install and hold the container toolkit {install['version'] or install['minimum'] + ' or later'}"]
         steps += [
-            f"remove {name}, if the toolkit replaces it" for name in platform.probe(host).packages if name in SUPERSEDED
+            f"remove {name}, if the toolkit replaces it" for name in state.platform.packages if name in SUPERSEDED
         ]
     elif install:
-        steps = Installation(host, probes.everything(host), PackageConfig(**install), fetch).run()
+        state = probes.everything(host)
+        steps = Installation(host, state, PackageConfig(**install), fetch).run()
+        listed = actions.done(state.platform, platform.probe(host)) if steps else []
     shown = [{"prepared": "\n".join(steps)}] if steps else []
     ctk, given = host.which("nvidia-ctk"), dict(flattened(json.loads(module.params["config"] or "{}")))
     if options and ctk:
@@ -64,8 +71,9 @@ def provide(host: Host, module: NodeModule) -> dict[str, Any]:
         before, after = "", "".join(f"{each}\n" for each in options)
     if before != after:
         steps.append(f"write {CONFIG}")
+        listed.append(Action(WRITE, CONFIG))
         shown.append(diff(CONFIG, before, after))
-    return {"changed": bool(steps), "steps": steps, "diff": shown}
+    return {"changed": bool(steps), "steps": steps, "diff": shown, **as_result(listed)}
 
 
 def main() -> None:

@@ -60,11 +60,11 @@ steps:
   returned: success
   type: list
   elements: str
-outlook:
-  description: In check mode, the daemons that would be stopped, the instances destroyed and the GPUs reset.
+actions:
+  description: What was done, or in check mode would be. Each has a C(verb), a C(subject) and a C(detail).
   returned: success
   type: list
-  elements: str
+  elements: dict
 devices:
   description: The MIG devices that each GPU has now, by its PCI address, with the fields that the facts have.
   returned: success
@@ -81,6 +81,7 @@ from typing import Any
 
 from ..module_utils.ansible_front import NodeModule, answer, diff
 from ..module_utils.base import values
+from ..module_utils.base.actions import as_result
 from ..module_utils.base.host import Host
 from ..module_utils.concerns.mig.apply import Partitioner
 from ..module_utils.concerns.mig.config import parse_layout
@@ -100,7 +101,7 @@ def partition(host: Host, module: NodeModule) -> dict[str, Any]:
     return {
         "changed": bool(gpus.done) or before != after,
         "steps": gpus.done,
-        "outlook": gpus.outlook,
+        **as_result(gpus.actions),
         "devices": {gpu.address: list(map(asdict, gpu.mig_devices)) for gpu in gpus.state.smi.gpus},
         "reboot_reasons": reasons,
         "diff": diff("MIG layout", before, after),

@@ -84,11 +84,11 @@ changes:
   returned: success
   type: list
   elements: dict
-outlook:
-  description: In check mode, the same changes in words.
+actions:
+  description: What was done, or in check mode would be. Each has a C(verb), a C(subject) and a C(detail).
   returned: success
   type: list
-  elements: str
+  elements: dict
 unsupported:
   description: The settings that were skipped, with the GPUs and the reason.
   returned: success
@@ -105,6 +105,7 @@ from typing import Any
 
 from ..module_utils.ansible_front import NodeModule, answer, diff
 from ..module_utils.base import values
+from ..module_utils.base.actions import as_result, reboots_due
 from ..module_utils.base.host import Host
 from ..module_utils.concerns.settings import apply as settings
 from ..module_utils.concerns.settings import changes, config
@@ -122,16 +123,17 @@ def converge(host: Host, module: NodeModule) -> dict[str, Any]:
         if each.differs
     ]
     sides = ("".join(f"{c['gpu']} {c['setting']}: {c[side]}\n" for c in changed) for side in ("before", "after"))
-    unsupported = changes.unsupported(listed)
+    unsupported, reasons = changes.unsupported(listed), changes.reboot_reasons(changes.pending(listed))
     for line in unsupported:
         module.warn(line)
     return {
         "changed": bool(changed),
         "changes": changed,
-        "outlook": changes.outlook(listed) if module.check_mode else [],
+        # After a real change, the activation finds the reboot on the node.
+        **as_result([*changes.actions(listed), *reboots_due(reasons if module.check_mode else ())]),
         "diff": diff("GPU settings", *sides),
         "unsupported": unsupported,
-        "reboot_reasons": changes.reboot_reasons(changes.pending(listed)),
+        "reboot_reasons": reasons,
     }
 
 

@@ -95,6 +95,11 @@ backup_file:
   description: The copy of someone else's file, if one was replaced.
   returned: success
   type: str
+actions:
+  description: What was done, or in check mode would be. Each has a C(verb), a C(subject) and a C(detail).
+  returned: success
+  type: list
+  elements: dict
 restarted:
   description: Whether slurmd was restarted.
   returned: success
@@ -109,8 +114,10 @@ from typing import Any
 
 from ..module_utils.ansible_front import NodeModule, answer, diff
 from ..module_utils.base import values
+from ..module_utils.base.actions import DELETE, RESTART, RESTART_DUE, WRITE, Action, as_result
 from ..module_utils.base.host import Host
 from ..module_utils.concerns.gres import apply as gres
+from ..module_utils.concerns.gres.catalog import UNIT
 from ..module_utils.concerns.gres.config import normalized, read_config
 from ..module_utils.concerns.mig.config import parse_layout
 
@@ -128,7 +135,14 @@ def converge(host: Host, module: NodeModule) -> dict[str, Any]:
     restarted = due and given["restart"]
     if restarted and not module.check_mode:
         gres.restart(host)
+    actions = []
+    if change.changed:
+        listed = f"Gres={change.gres}" if change.gres else ""
+        actions.append(Action(WRITE if change.after else DELETE, change.path, listed))
+    if due:
+        actions.append(Action(RESTART if restarted else RESTART_DUE, UNIT))
     return {
+        **as_result(actions),
         "changed": change.changed or restarted,
         "path": change.path,
         "backup_file": change.backup_file,

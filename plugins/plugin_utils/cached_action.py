@@ -72,7 +72,7 @@ class CachedAction(ActionBase):
                 result, answer = self._on_node({"exchange": self._exchange()})
             added = self._keep(store, answer)
         if "steps" in result and (earlier or added):
-            result.update(steps_taken([*earlier, *result["steps"], *added]))
+            result.update(steps_taken([*earlier, *result["steps"], *added]), actions=result.get("actions", []))
         return result
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:

@@ -11,13 +11,13 @@ CONFIG = {
     "slurm_gres_enabled": True,
 }
 FORESEEN = (
-    "destroy the MIG instances of GPU 0 (0000:10:00.0): 3 x 1g.5gb",
-    "reset GPU 1 (0000:2a:00.0)",
-    "change power_limit from 400 to 300",
-    "A reboot is due: a change of ECC mode is pending",
-    "systemctl start gpunode-mps.service",
-    " exclusive",
-    "+# Gres=gpu:a100_3g.20gb:4,gpu:a100:6",
+    "DESTROY the MIG instances of GPU 0 (3 x 1g.5gb)",
+    "RESET GPU 1",
+    "change power_limit of GPUs 0-7 from 400 to 300 W",
+    "REBOOT DUE the node (a change of ECC mode is pending",
+    "start gpunode-mps.service",
+    "MPS to serve GPU 2 (exclusive compute mode",
+    "gres.conf (Gres=gpu:a100_3g.20gb:4,gpu:a100:6)",
 )
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping, NamedTuple, Protocol, Sequence, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping, Protocol, Sequence, TypeVar
 
 from .finding import Finding
 from .host import Host
 
 if TYPE_CHECKING:
+    from .actions import Action
     from .shown import Adoption, Description
 
 CheckModules = Sequence[ModuleType]
@@ -29,15 +30,6 @@ class Activator(Protocol):
 
     def ask_smi(self) -> None:
         """Puts nvidia-smi's report into the state."""
-
-
-class Forecast(NamedTuple):
-    """What a plan that check mode has not carried out would lead to."""
-
-    reboot_reasons: Sequence[str] = ()
-    # Each of these completes the sentence "A real run would".
-    possible_reboots: Sequence[str] = ()
-    steps: Sequence[str] = ()
 
 
 class Concern:
@@ -87,9 +79,13 @@ class Concern:
         """What only a reboot will put into effect."""
         return []
 
-    def forecast(self, host: Host, state: Any, plan: Mapping[str, Any]) -> Forecast:
-        """What the activation would do once the plan's files are written. The plan is empty if the run made none."""
-        return Forecast()
+    def restore_actions(self, state: Any) -> list[Action]:
+        """What its step of the boot chain does to the GPUs, for a run that starts it and declares nothing itself."""
+        return []
+
+    def once_installed(self, state: Any, installed: Mapping[str, Any]) -> Any:
+        """For check mode, the state with what its modules have said they would install. `installed` is by concern."""
+        return state
 
     # An upgrade stops the concerns' units against the order of `starts_after`, and starts them along it.
 

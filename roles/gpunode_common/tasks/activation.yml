@@ -8,21 +8,14 @@
     configure_follows: "{{ __gpunode_common_configure_follows }}"
     left_out: "{{ __gpunode_common_plan.left_out }}"
     plans: "{{ __gpunode_common_plan.for_activation }}"
-    reboot_reasons: "{{ __gpunode_common_configured.reboot_reasons | default([]) }}"
+    configuring: "{{ __gpunode_common_plan.roles.configure }}"
+    may_reboot: "{{ __gpunode_common_may_reboot | default(gpunode_reboot) | bool }}"
   register: __gpunode_common_activation
 
-- name: Say what else a real run would do
-  ansible.builtin.debug:
-    msg: "{{ __gpunode_common_activation.outlook }}"
-  when:
-    - __gpunode_common_activation.outlook | default([]) | length > 0
-    - not __gpunode_common_configure_follows | bool
-
 - name: Handle a reboot that is due
-  when: __gpunode_common_activation.reboot_reasons | length > 0
+  when: __gpunode_common_activation.reboot_reasons | length > 0 and not ansible_check_mode
   vars:
     __gpunode_common_obstacle: "{{ __gpunode_common_activation.reboot_obstacle }}"
-    __gpunode_common_reboots: "{{ gpunode_reboot | bool and __gpunode_common_obstacle | length == 0 }}"
     __gpunode_common_waits: >-
       It waits, since {{ __gpunode_common_obstacle }}.
       Drain the node and run with gpunode_reboot: true, or add gpunode_interrupt_jobs: true.
@@ -31,15 +24,16 @@
       ansible.builtin.debug:
         msg: >-
           A reboot is due: {{ __gpunode_common_activation.reboot_reasons | join('; ') }}.
-          {{ 'Rebooting.' if __gpunode_common_reboots | bool
+          {{ 'Rebooting.' if __gpunode_common_activation.reboots
              else __gpunode_common_waits if __gpunode_common_obstacle
              else 'With gpunode_reboot: true, the run would do it.' }}
 
     - name: Reboot
       ansible.builtin.import_tasks: reboot.yml
-      when: __gpunode_common_reboots | bool
+      when: __gpunode_common_activation.reboots
 
     - name: Finish after the reboot
       gpunode.core.node_activate: *activation
+      vars: {__gpunode_common_may_reboot: false}
       register: __gpunode_common_rebooted
-      when: __gpunode_common_reboots | bool
+      when: __gpunode_common_activation.reboots

@@ -1,8 +1,9 @@
 ---
 - name: Verify the node
-  gpunode.core.node_query:
-    module: doctor_info
-    arguments:
+  gpunode.core.node_result:
+    verify: "{{ __gpunode_common_verifies | default(true) | bool }}"
+    kept: "{{ __gpunode_common_plan.kept }}"
+    doctor:
       image: "{{ __gpunode_common_plan.shared.image }}"
       driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
       left_out: "{{ __gpunode_common_plan.left_out }}"
@@ -13,6 +14,7 @@
   ansible.builtin.debug:
     msg: >-
       {{ (['Check mode: this is the node as it stands.'] if ansible_check_mode else []) + __gpunode_common_doctor.summary }}
+  when: __gpunode_common_doctor.summary | length > 0
 
 - name: Fail a node that does not work
   ansible.builtin.fail:

@@ -7,7 +7,7 @@
   ansible.builtin.set_fact:
     __gpunode_upgrade_mig_run: "{{ __gpunode_common_plan }}"
     __gpunode_upgrade_plan:
-      needed: "{{ __gpunode_common_plan.plans.mig.drain and __nvidia_mig_trial.outlook | length > 0 }}"
+      needed: "{{ __gpunode_common_plan.plans.mig.drain and __nvidia_mig_trial.actions | length > 0 }}"
 
 - name: Check the variables, and find the node in its scheduler
   ansible.builtin.include_tasks: config.yml
@@ -22,6 +22,20 @@
     msg: The node has no scheduler to drain, so the MIG layout changes only if its GPUs are idle.
   when: __gpunode_upgrade_plan.needed and not __gpunode_upgrade_mig.now
 
+- name: Add the drain to the run's list
+  gpunode.core.node_record:
+    actions:
+      - {verb: drain, subject: the node, detail: its jobs are awaited}
+  when: __gpunode_upgrade_mig.now
+
+- name: List what a real run does once it has verified the node
+  gpunode.core.node_record:
+    actions: >-
+      {{ [{'verb': 'resume', 'subject': 'the node', 'detail': 'if it is fit for service', 'certain': false}]
+         + ([{'verb': 'restart', 'subject': 'slurmd.service', 'detail': 'if slurm.conf fits', 'certain': false}]
+            if __gpunode_upgrade_rollout.scheduler == 'slurm' else []) }}
+  when: ansible_check_mode and (__gpunode_upgrade_mig.now or __gpunode_upgrade_mig.earlier)
+
 - name: Take charge of the node's drain
   when: not ansible_check_mode
   block:
@@ -29,6 +43,7 @@
     - name: Flag the node as drained, or no longer as ours to return
       gpunode.core.node_files:
         files: ["{{ __gpunode_upgrade_mig.flag if __gpunode_upgrade_mig.now else __gpunode_upgrade_mig.no_flag }}"]
+      changed_when: false  # which keeps it out of the run's list
       when:
         - not __gpunode_upgrade_mig.earlier
         - __gpunode_upgrade_mig.now or __gpunode_upgrade_mig_run.plans.mig.drained_earlier

@@ -9,7 +9,16 @@
 - name: Take the flag off a node that has returned
   gpunode.core.node_files:
     files: ["{{ __gpunode_upgrade_mig.no_flag }}"]
+  changed_when: false  # which keeps it out of the run's list
   when: __gpunode_upgrade_fitness.fit
+
+- name: Add its return to the run's list
+  gpunode.core.node_record:
+    actions:
+      - verb: "{{ 'resume' if __gpunode_upgrade_fitness.fit else 'resume due' }}"
+        subject: the node
+        detail: "{{ __gpunode_upgrade_fitness.reason }}"
+  when: __gpunode_upgrade_scheduler_result.held_for | default('') | length == 0
 
 - name: Say whether the node is in service
   ansible.builtin.debug:

@@ -22,7 +22,11 @@
 
     - name: Restart slurmd, so that it registers the new devices
       ansible.builtin.systemd_service: {name: slurmd.service, state: restarted}
-      register: __gpunode_upgrade_slurmd
+      when: __gpunode_upgrade_fitness.restart_slurmd
+
+    - name: Add that restart to the run's list
+      gpunode.core.node_record:
+        actions: [{verb: restart, subject: slurmd.service}]
       when: __gpunode_upgrade_fitness.restart_slurmd
 
     - name: Verify with your tasks

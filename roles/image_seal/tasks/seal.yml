@@ -25,6 +25,12 @@
     ansible_ssh_pipelining: true  # noqa: var-naming[no-role-prefix]
   register: __image_seal_result
 
+- name: Add the seal to the run's list
+  gpunode.core.node_record:
+    actions:
+      - {verb: erase, subject: the builder's identity, detail: the summary of the seal says what that is}
+  when: __image_seal_result is changed
+
 - name: Summary of the seal
   ansible.builtin.debug:
     msg: "{{ __image_seal_result.summary + __image_seal_manifest.remarks + __image_seal_saved }}"

@@ -3,6 +3,7 @@
   gpunode.core.node_cdi:
     image: "{{ __gpunode_common_plan.shared.image }}"
     driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
+    was_due: "{{ __nvidia_container_toolkit_plan.cdi_due }}"
   when:
     - __nvidia_container_toolkit_plan.cdi
     - >-

@@ -16,3 +16,6 @@
 
 - name: Make the CDI spec, and give each engine the nvidia runtime
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: configure}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

@@ -13,3 +13,6 @@
 
 - name: Run DCGM, and see that the exporter's metrics appear
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

@@ -12,3 +12,6 @@
 
 - name: Rebuild the initramfs, load the driver, and handle a reboot that is due
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

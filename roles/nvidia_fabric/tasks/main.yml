@@ -12,3 +12,6 @@
 
 - name: Start them
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

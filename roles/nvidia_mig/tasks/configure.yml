@@ -9,16 +9,15 @@
     - __nvidia_mig_plan.layout | length > 0
     - __gpunode_common_gpus_usable | bool
 
-- name: Say what a real run would do to the GPUs
-  ansible.builtin.debug:
-    msg: "{{ __nvidia_mig_change.outlook | default(__nvidia_mig_unknown) }}"
-  vars:
-    __nvidia_mig_unknown: >-
-      The driver does not answer yet, so the MIG instances cannot be seen. Once it does, in that run or at the next
-      boot, each GPU that differs from the layout loses its instances, and may be reset.
+- name: List what a real run may do to GPUs that cannot be seen yet
+  gpunode.core.node_record:
+    actions:
+      - {verb: destroy, subject: the MIG instances that differ from the layout, certain: false}
+      - {verb: reset, subject: the GPUs whose MIG mode differs, certain: false}
+      - {verb: change, subject: the MIG layout, detail: once the driver answers, certain: false}
   when:
+    - ansible_check_mode and __nvidia_mig_change is skipped
     - __nvidia_mig_plan.layout | length > 0 and not __gpunode_common_plan.shared.image
-    - ansible_check_mode if __nvidia_mig_change is skipped else __nvidia_mig_change.outlook | length > 0
 
 # Only now, so that after a failure the next boot restores the old layout too.
 - name: Store the layout, or forget it once the GPUs are whole again

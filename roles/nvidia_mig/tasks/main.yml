@@ -26,3 +26,6 @@
   always:
     - name: Say why a node stays drained, or return it if nothing was changed
       ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: still_drained}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

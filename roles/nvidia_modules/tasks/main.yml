@@ -9,3 +9,6 @@
 
 - name: Rebuild the initramfs, load the modules and make the device nodes
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

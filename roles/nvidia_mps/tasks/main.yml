@@ -19,3 +19,6 @@
 
 - name: Start the unit and the target
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

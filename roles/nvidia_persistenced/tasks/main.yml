@@ -9,3 +9,6 @@
 
 - name: Leave exactly one daemon running
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: activate}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

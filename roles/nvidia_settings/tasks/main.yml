@@ -15,3 +15,6 @@
 
 - name: Start the unit and the target, and handle a reboot for the ECC mode
   ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: finish}
+
+- name: Give the result
+  ansible.builtin.import_role: {name: gpunode.core.gpunode_common, tasks_from: result}

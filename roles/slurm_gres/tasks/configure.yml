@@ -14,21 +14,20 @@
   register: __slurm_gres_file
   when: __gpunode_common_plan.shared.image or __gpunode_common_gpus_usable | bool
 
-- name: Say why there is no file yet
-  ansible.builtin.debug:
-    msg: >-
-      {% if ansible_check_mode %}The driver does not answer yet. Once it does, in a real run or at the next boot,
-      gres.conf is written anew.{{ ' A real run then restarts slurmd.' if __slurm_gres_plan.restart else '' }}
-      {% else %}The GPUs are not usable yet, so gres.conf and the fact slurm_gres have to wait.
-      The next boot writes the file.{% endif %}
-  when: __slurm_gres_file is skipped
+- name: List what a real run may do once the GPUs can be seen
+  gpunode.core.node_record:
+    actions:
+      - {verb: write, subject: Slurm's gres.conf, detail: once the driver answers, certain: false}
+      - {verb: "{{ 'restart' if __slurm_gres_plan.restart else 'restart due' }}", subject: slurmd.service, certain: false}
+  when: ansible_check_mode and __slurm_gres_file is skipped
 
-- name: Say that slurmd has read another file
+- name: Say what is left to do
   ansible.builtin.debug:
     msg: >-
-      {% if __slurm_gres_file.restarted %}A real run would restart slurmd.
-      {% else %}slurmd {{ 'would have' if ansible_check_mode else 'has' }} been running since before
-      {{ __slurm_gres_file.path }} changed. Drain the node and restart it, or set slurm_gres_restart: true.{% endif %}
+      {% if __slurm_gres_file is skipped %}The GPUs are not usable yet, so gres.conf and the fact slurm_gres have to wait.
+      The next boot writes the file.
+      {% else %}slurmd has been running since before {{ __slurm_gres_file.path }} changed.
+      Drain the node and restart it, or set slurm_gres_restart: true.{% endif %}
   when:
-    - __slurm_gres_file is not skipped
-    - __slurm_gres_file.restart_due or (ansible_check_mode and __slurm_gres_file.restarted)
+    - not ansible_check_mode and not __gpunode_upgrade_mig_drained | default(false)
+    - __slurm_gres_file is skipped or __slurm_gres_file.restart_due

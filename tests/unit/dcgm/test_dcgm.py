@@ -227,7 +227,7 @@ def test_a_restart_takes_no_service_along_that_requires_dcgm(live, monkeypatch):
     monkeypatch.setattr(apply, "_prove", lambda *_: None)
     live.put(dcgm.COUNTERS)
     live.answer("systemctl st", "")
-    assert apply.start(live, running(), check_mode=False) == [f"start {unit}" for unit in DCGM_UNITS]
+    assert apply.start(live, running(), check_mode=False) == list(DCGM_UNITS)
     stops = [each.line for each in live.calls if " stop " in each.line]
     assert stops == [f"systemctl stop --job-mode=ignore-requirements {unit}" for unit in DCGM_UNITS]
 

@@ -96,7 +96,8 @@ def test_a_run_asks_for_a_reboot_in_place_of_the_start(live, monkeypatch, smi, s
     state = changed(H100, fabric={"units": unit(status=status)}, smi=Smi())
     monkeypatch.setattr(probes, "with_services", lambda *_: state)
     monkeypatch.setattr(hardware, "with_smi", lambda host, found: changed(found, smi=Smi("ok", **smi)))
-    activation = Activation(live, "/", check_mode=True)
+    activation = Activation(live, "/")
+    live.answer("systemctl", "")
     activation.now(force_reload=False)
     assert (f"systemctl start {MANAGER_UNIT}" in activation.done) is starts
     if not starts:

@@ -19,7 +19,7 @@ ALONE = "--job-mode=ignore-requirements"
 
 def converge(machine, check_mode=False, force=False, **given):
     declared = machine.declare(**{"active_thread_percentage": 50, "pinned_memory_limit": "10Gi", **given})
-    return mps.converge(machine.host, "", declared, force, check_mode)
+    return mps.converge(machine.host, "", declared, force, check_mode)[0]
 
 
 def faults(machine):

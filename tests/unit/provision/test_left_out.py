@@ -3,11 +3,9 @@
 import pytest
 
 from plugins.module_utils.base import layout
-from plugins.module_utils.registry import probes
-from plugins.module_utils.system.gpus.probe import hardware
 from plugins.module_utils.workflows.provision import activation
 from plugins.module_utils.workflows.provision.activation import reboot_reasons
-from plugins.module_utils.workflows.provision.apply import Activation
+from plugins.module_utils.workflows.provision.apply import Rehearsal
 from tests.unit.builders import HEALTHY, OWN_UNITS, STOCK, changed, daemons, lines, owner
 from tests.unit.provision.test_spared_jobs import DOWN, MANAGER_UNIT
 
@@ -45,11 +43,9 @@ def test_a_chain_that_a_boot_is_running_may_finish():
 
 
 @pytest.fixture
-def activated(live, monkeypatch):
+def activated(live):
     def steps(state, left_out):
-        monkeypatch.setattr(probes, "with_services", lambda *_: state)
-        monkeypatch.setattr(hardware, "with_smi", lambda host, found: found)
-        run = Activation(live, "/", check_mode=True, left_out=left_out)
+        run = Rehearsal(live, state, left_out=left_out)
         run.now(force_reload=False)
         return run.done
 

@@ -38,6 +38,7 @@ def test_a_role_alone_takes_the_phases_of_provision_that_it_has_tasks_for(role):
     tasks = flattened(yaml.safe_load((folder / "main.yml").read_text()))
     taken, own = phases_of(tasks), {file.stem for file in folder.iterdir()} - {"main"}
     assert len(taken) == len(tasks)
-    assert taken == [phase for phase in phases_of(flattened(play["tasks"])) if phase in taken]
+    phases = [*phases_of(flattened(play["tasks"])), "still_drained", "result"]
+    assert taken == [phase for phase in phases if phase in taken]
     assert own <= set(PHASES)
-    assert {None, "files", "activate", *own} - {"prepare"} <= set(taken)
+    assert {None, "files", "activate", "result", *own} - {"prepare"} <= set(taken)

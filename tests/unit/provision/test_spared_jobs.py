@@ -5,11 +5,9 @@ import pytest
 from plugins.module_utils.base.errors import NodeError
 from plugins.module_utils.concerns.fabric import plan as fabric
 from plugins.module_utils.concerns.persistenced import plan as persistenced
-from plugins.module_utils.registry import probes
-from plugins.module_utils.system.gpus.probe import hardware
 from plugins.module_utils.system.gpus.state import Holder
 from plugins.module_utils.workflows.provision.activation import reboot_obstacle
-from plugins.module_utils.workflows.provision.apply import Activation
+from plugins.module_utils.workflows.provision.apply import Rehearsal
 from tests.unit.builders import HEALTHY, STOCK, VENDOR, changed, daemons, owner, role_variables
 from tests.unit.fabrics import H100, MANAGER_UNIT, T4, reporting, unit
 
@@ -87,15 +85,12 @@ def test_the_daemon_is_settled_where_no_job_is_harmed(state, given, new_owner):
     ],
     ids=["fabric", "persistenced"],
 )
-def test_the_activation_looks_for_jobs_again(live, monkeypatch, state, step, spare_jobs):
+def test_the_activation_looks_for_jobs_again(live, state, step, spare_jobs):
     job = state.gpu_holders[-1]
     live.process(job.pid, f"0::/system.slice/{job.unit}", [job.name], job.name)
     live.link(f"/proc/{job.pid}/fd/3", "/dev/nvidia0")
-    monkeypatch.setattr(probes, "with_services", lambda *_: changed(state, gpu_holders=()))
-    monkeypatch.setattr(hardware, "with_smi", lambda host, found: found)
-    activation = Activation(
-        live, "/", check_mode=True, spare_jobs=spare_jobs, plans={"persistenced": {"keep_stray": False}}
-    )
+    plans = {"persistenced": {"keep_stray": False}}
+    activation = Rehearsal(live, changed(state, gpu_holders=()), spare_jobs=spare_jobs, plans=plans)
     activation.now(force_reload=False)
     assert (step in activation.done) is not spare_jobs
     assert ["python3" in each for each in activation.left_undone] == ([True] if spare_jobs else [])

@@ -121,16 +121,19 @@ def _prove(host: Host, state: State, units: Sequence[str]) -> None:
         raise NodeError(f"{fault.summary} {'; '.join(fault.evidence)}. {journal_tail(host, unit)}")
 
 
-def start(host: Host, state: State, check_mode: bool) -> list[str]:
-    """Starts the units that are due. Fails unless they stay up, and the exporter has samples of every GPU."""
+def start(host: Host, state: State, check_mode: bool, replaced: bool = False) -> list[str]:
+    """Starts the units that are due, and names them. Fails unless they stay up, and the exporter has every GPU.
+
+    `replaced` says that the packages would have changed by now, in check mode.
+    """
     config = state.stored_config(DCGM)
-    if not config:  # check mode, on a node that has no DCGM yet
+    if not config:
         return []
     units = list(commands(config))
     if config["exporter"] and not host.exists(config["counters"]) and not check_mode:
         raise NodeError(f"{config['counters']} is not on the node. Copy it there, or unset {PREFIX}exporter_counters.")
     running = {unit: probe.command_line(host, unit) for unit in units}
-    due = to_start(state, config, running, host.exists(catalog.RESTART_DUE))
+    due = to_start(state, config, running, replaced or host.exists(catalog.RESTART_DUE))
     if not check_mode:
         for unit in due:
             # Nothing would start again what requires it, such as a vendor's monitoring.
@@ -139,4 +142,4 @@ def start(host: Host, state: State, check_mode: bool) -> list[str]:
             time.sleep(SETTLING_TIME)
         host.remove(catalog.RESTART_DUE)
         _prove(host, state, units)
-    return [f"start {unit}" for unit in due]
+    return due

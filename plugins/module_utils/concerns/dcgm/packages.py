@@ -57,6 +57,10 @@ def _complete(state: State) -> dict[str, str]:
     return {name: each.version for name, each in state.platform.packages.items() if each.complete}
 
 
+def has_version(state: State, name: str, asked: str) -> bool:
+    return asked != LATEST and name in _complete(state) and lockstep.suits(_complete(state)[name], asked)
+
+
 def are_in_place(state: State, wanted: PackageConfig) -> bool:
     """Whether the installed packages will do, so that no repository need be read."""
     return bool(_majors(state, wanted)) and all(

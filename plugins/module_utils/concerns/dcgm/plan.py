@@ -129,7 +129,8 @@ class Variables(OptionalVariables):
         return {"nvidia_dcgm_proprietary": catalog.PROPRIETARY in installed} if is_whole else {}
 
     def from_config(self, config: Values) -> Values:
-        found = {"listen": str(Listen(**config["engine"])), "exporter_counters": config["counters"]}
+        counters = "" if config["counters"] == catalog.COUNTERS else config["counters"]
+        found = {"listen": str(Listen(**config["engine"])), "exporter_counters": counters}
         if config["exporter"]:
             found.update(exporter=True, exporter_listen=str(Listen(**config["exporter"])))
         return found

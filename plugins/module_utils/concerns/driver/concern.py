@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
-from ...base.concern import CheckModules, Concern, Forecast
+from ...base.concern import CheckModules, Concern
 from ...system.packages.catalog.driver_files import SIGNING_CONFIG
 
 if TYPE_CHECKING:
@@ -26,11 +26,10 @@ class DriverConcern(Concern):
 
         return driver.reboot_reasons(state)
 
-    def forecast(self, host: Host, state: State, plan: Mapping[str, Any]) -> Forecast:
-        loaded = state.driver.loaded_version
-        if plan.get("work") and loaded:
-            return Forecast(possible_reboots=[f"make a reboot due, if it replaces driver {loaded}"])
-        return Forecast()
+    def once_installed(self, state: State, installed: Mapping[str, Any]) -> State:
+        from .actions import once_installed
+
+        return once_installed(state, installed[self.name]) if self.name in installed else state
 
     def checks(self) -> CheckModules:
         from .checks import build, driver, libraries, packages

@@ -38,9 +38,6 @@ class DriverPlan(Plan):
     def provides(self) -> dict[str, Any]:
         return {"driver_source": self.source}
 
-    def for_activation(self) -> dict[str, Any]:
-        return {"work": self.work}
-
 
 def describe(spec: InstallSpec) -> str:
     if spec.source == ABSENT:

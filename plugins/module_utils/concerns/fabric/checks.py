@@ -36,6 +36,7 @@ def _status(state: State, image: bool, component: str) -> str:
 
 @check(
     "fabric.version_mismatch",
+    mended_by="replace .*(fabric-?manager|imex|the driver)",
     needs=Needs.FILES,
     takes_image=True,
     latent=True,
@@ -91,6 +92,7 @@ def umad(state: State, image: bool) -> Outcome:
 
 @check(
     "fabric.not_installed",
+    mended_by="install .*(fabric-?manager|nvlsm|imex)|(install|replace) the driver",
     blocks_ready=True,
     explains=["health.cuda_failed", "fabric.not_running", "fabric.not_registered"],
     seen_as=["Error 802: system not yet initialized", "NV_WARN_NOTHING_TO_DO"],
@@ -167,6 +169,7 @@ def _manager_follows(state: State, link: Link) -> bool:
 
 @check(
     "fabric.not_running",
+    mended_by="start nvidia-fabricmanager",
     blocks_ready=True,
     explains=["health.cuda_failed", "fabric.not_registered", "boot.failed_unit"],
     follows_if=_manager_follows,
@@ -236,7 +239,7 @@ def registered(state: State) -> Outcome:
     )
 
 
-@check("fabric.not_needed", seen_as=["NV_WARN_NOTHING_TO_DO"])
+@check("fabric.not_needed", mended_by="write .*gpunode-fabric.conf", seen_as=["NV_WARN_NOTHING_TO_DO"])
 def unneeded(state: State) -> Outcome:
     """Fabric Manager or IMEX has failed on hardware that does not need it (a warning)."""
     if state.fabric.left_alone or not state.fabric.units:
@@ -254,7 +257,7 @@ def _imex_follows(state: State, link: Link) -> bool:
     return link.cause.id != "fabric.version_mismatch" or _is_skewed(state, IMEX)
 
 
-@check("fabric.imex_not_running", follows_if=_imex_follows)
+@check("fabric.imex_not_running", mended_by="start nvidia-imex", follows_if=_imex_follows)
 def imex(state: State) -> Outcome:
     """IMEX has failed, or has its list of nodes and does not run (a warning)."""
     fabric = state.fabric
@@ -277,7 +280,11 @@ def is_down(state: State) -> bool:
     return FAIL in (installed(state).status, manager(state).status)
 
 
-@check("fabric.not_enabled", seen_as=["Error 802: system not yet initialized, after a reboot"])
+@check(
+    "fabric.not_enabled",
+    mended_by="write .*wants/nvidia-fabricmanager",
+    seen_as=["Error 802: system not yet initialized, after a reboot"],
+)
 def enabled(state: State) -> Outcome:
     """Fabric Manager runs, and no unit of the boot will start it again (a warning)."""
     unit = SERVICES[MANAGER].unit

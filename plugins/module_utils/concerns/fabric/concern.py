@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Collection, Sequence
+from typing import TYPE_CHECKING, Any, Collection, Mapping, Sequence
 
 from ...base.concern import Activator, CheckModules, Concern
 
@@ -63,6 +63,11 @@ class FabricConcern(Concern):
 
     def units_to_restart(self, state: State, ran: Collection[str]) -> Sequence[str]:
         return []  # those that may run are up by then
+
+    def once_installed(self, state: State, installed: Mapping[str, Any]) -> State:
+        from . import start
+
+        return start.once_installed(state, installed.get(self.name, ()))
 
     def checks(self) -> CheckModules:
         from . import checks

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Collection
+
 from ...base import layout
 from ...node_state import State
 from ...system.gpus.catalog.fabric import BRIDGE_MODULES, IMEX, MANAGER, NVLSM, NVLSM_PROGRAM, SERVICES
 from ...system.gpus.fabric_needs import for_hardware
 from ...system.steps.steps import Run, Step, start_unit, systemctl
+from .state import FabricUnit
 
 # Longer than the 720 s after which the unit gives up. IMEX may wait for its peers for ever, and we do not.
 START_TIMEOUTS = {MANAGER: 900, IMEX: 60}
@@ -56,6 +60,14 @@ def awaits_reset(state: State) -> bool:
     NVIDIA's guide has them reset before it starts again. Without that they report success, and NVLink multicast fails.
     """
     return _is_startable(state, MANAGER) and not is_on_its_way(state) and bool(joined(state))
+
+
+def once_installed(state: State, components: Collection[str]) -> State:
+    """The node with these programs of the fabric, and the drop-ins that the role then gives their units."""
+    fabric, new = state.fabric, [each for each in components if each not in state.fabric.installed]
+    units = {each: FabricUnit(file=SERVICES[each].unit, gated=True) for each in new if each in SERVICES}
+    installed = {**fabric.installed, **dict.fromkeys(components, "")}
+    return replace(state, fabric=replace(fabric, installed=installed, units={**fabric.units, **units}))
 
 
 def load_modules(state: State) -> list[Step]:

@@ -114,7 +114,12 @@ def release(host: Host, path: str, check_mode: bool = False, interrupt_jobs: boo
 
 def restart_is_due(host: Host, change: Change) -> bool:
     running = systemd.invocation(host, catalog.UNIT)
-    return bool(running) and (change.changed or host.read(catalog.RESTART_DUE) == running)
+    if not running or change.changed:
+        return bool(running)
+    if host.read(catalog.RESTART_DUE) != running:
+        return False
+    slurmd = probe.slurmd(host, State())  # `scontrol reconfigure` starts a new process within that run of the unit
+    return not slurmd.pid or bool(slurmd.newer_files)
 
 
 def restart(host: Host) -> None:

@@ -58,6 +58,7 @@ def _of_ours(state: State, found: Gres) -> Outcome:
 
 @check(
     "devices.gres_conf",
+    mended_by=r"write .*\(Gres=",
     seen_as=[
         "can't stat gres.conf file /dev/nvidia1: No such file or directory",
         "Invalid GRES record for gpu, count does not match File value",
@@ -98,7 +99,11 @@ def gres(state: State) -> Outcome:
     return Outcome(PASS, "The driver has every GPU that gres.conf names.")
 
 
-@check("gres.restart_due", seen_as=["Slurm still offers the GPUs that the node had before a change of MIG layout"])
+@check(
+    "gres.restart_due",
+    mended_by="restart slurmd",
+    seen_as=["Slurm still offers the GPUs that the node had before a change of MIG layout"],
+)
 def restart_due(state: State) -> Outcome:
     """slurmd has been neither restarted nor reconfigured since `gres.conf` changed (a warning)."""
     found = state.slurmd if is_recorded(state.gaps, "slurmd") else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Collection, Mapping, Sequence
 
+from ...base.actions import Action
 from ...base.errors import NodeError
 from ...base.host import Host
 from ...base.layout import COMMAND
@@ -15,7 +16,7 @@ from ...system.steps.apply.perform import Stages, wait_until
 from ...system.stored_config.catalog import SETTINGS
 from ...system.systemd.probe.unit_files import Units
 from ..toolkit.cdi import apply as cdi
-from . import catalog, change, layout, names, probe
+from . import actions, catalog, change, layout, names, probe
 from .state import Board, Entry
 
 # For a monitor's nvidia-smi to end, which has the GPUs open for a moment.
@@ -35,9 +36,12 @@ class Partitioner:
         self._refusal = ""
         self.done: list[str] = []
         self.warnings: list[str] = []
-        self.outlook: list[str] = []  # what `predict` foresees
+        self.actions: list[Action] = []
+        self._destroyed: dict[int, str] = {}  # by the GPU's index, the instances that it had
+        self._was_reset: list[int] = []
         self._refresh()
         self._wanted = layout.assigned(self.state, entries)
+        self._first = self._layouts()
         self.before = self.after = self._lines()
 
     def _refresh(self) -> None:
@@ -52,6 +56,13 @@ class Partitioner:
 
     def _lines(self) -> list[str]:
         return [f"{each}: {change.described(each)}" for each in self._boards_at(self._wanted)]
+
+    def _layouts(self) -> dict[int, str]:
+        return {each.index: change.described(each) for each in self._boards_at(self._wanted)}
+
+    def _list_actions(self, paused: Sequence[str], layouts: Mapping[int, str]) -> None:
+        changed = {index: text for index, text in layouts.items() if text != self._first[index]}
+        self.actions[:0] = actions.of_change(paused, self._destroyed, self._was_reset, changed)
 
     def _chosen(self) -> list[tuple[Board, Entry]]:
         return [(each, self._wanted[each.gpu.address]) for each in self._boards_at(self._wanted)]
@@ -99,6 +110,7 @@ class Partitioner:
             self._refusal = reset.reset(self._host, self.state, [each.gpu for each in waiting])
             if not self._refusal:
                 self.done.append(f"nvidia-smi -i {_listed(waiting)} -r")
+                self._was_reset += [each.index for each in waiting]
             self._refresh()
 
     def _clear(self, boards: Sequence[Board]) -> None:
@@ -106,6 +118,9 @@ class Partitioner:
             self._smi("mig", "-i", _listed(with_compute), "-dci")
         if boards:
             self._smi("mig", "-i", _listed(boards), "-dgi")
+            self._destroyed.update(
+                {each.index: names.described(True, names.devices(each.instances)) for each in boards}
+            )
             self._refresh()
 
     def _create(self, placed: change.Placed) -> None:
@@ -171,7 +186,9 @@ class Partitioner:
                 self.warnings.append(f"The GPUs' settings are not back after the change: {result.complaint}")
         else:
             reset.paid(self._host, "settings")
-        self.done += cdi.follow_mig(self._host, self._driver_root, changed)
+        if renewed := cdi.follow_mig(self._host, self._driver_root, changed):
+            self.done += renewed
+            self.actions.append(cdi.NEW_SPEC)
 
     def _put_the_rest_back(self, changed: bool, at_boot: bool) -> None:
         """Follows up and resumes the daemons. Failures become `warnings`, so that none hides why the change failed."""
@@ -193,11 +210,20 @@ class Partitioner:
         return [f"the MIG mode of {', '.join(waiting)} changes only with a reboot ({why})"] if waiting else []
 
     def predict(self, assume_idle: bool = False) -> None:
-        if changing := self._differing():
-            daemons = reset.running_daemons(self._host)
+        changing = self._differing()
+        daemons = reset.running_daemons(self._host) if changing else []
+        if changing:
             self._require_possible(changing, MPS_UNIT in daemons, assume_idle)
             placed = self._placed(changing)
-            self.outlook = change.outlook(self._boards_at(changing), changing, placed, daemons)
+            for board in self._boards_at(changing):
+                if not change.can_grow(board, placed.get(board.gpu.address, ())):
+                    self._destroyed[board.index] = names.described(True, names.devices(board.instances))
+                if change.needs_reset(board, changing[board.gpu.address].enabled):
+                    self._was_reset.append(board.index)
+            self.actions += [cdi.NEW_SPEC] if cdi.follows_mig(self._host) else []
+        self._list_actions(
+            daemons, {board.index: names.described(each.enabled, each.devices) for board, each in self._chosen()}
+        )
         self.after = [f"{board}: {names.described(entry.enabled, entry.devices)}" for board, entry in self._chosen()]
 
     def apply(self, at_boot: bool = False) -> None:
@@ -220,6 +246,7 @@ class Partitioner:
         if failure:
             raise NodeError(" ".join([*failure, *self.warnings]))
         self.after = self._lines()
+        self._list_actions(daemons, self._layouts())
         if self.reboot_reasons:
             self._host.write(catalog.REBOOT_DUE, b"")
         elif not any(map(change.is_pending, self.state.smi.gpus)):

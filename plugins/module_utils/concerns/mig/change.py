@@ -135,21 +135,6 @@ def compute_instance_calls(board: Board, target: Sequence[Instance]) -> list[tup
     ]
 
 
-def outlook(
-    boards: Sequence[Board], changing: Mapping[str, Entry], targets: Placed, paused: Sequence[str]
-) -> list[str]:
-    """What a change to these GPUs would stop, destroy and reset."""
-    lines = [f"stop {unit}, and start it again afterwards" for unit in paused]
-    for board in boards:
-        entry = changing[board.gpu.address]
-        if not can_grow(board, targets.get(board.gpu.address, ())):
-            lines.append(f"destroy the MIG instances of {board}: {described(board)}")
-        if needs_reset(board, entry.enabled):
-            lines.append(f"reset {board}, which drops settings made by hand; if it cannot be reset, a reboot is due")
-        lines.append(f"leave {board} with {names.described(entry.enabled, entry.devices)}")
-    return lines
-
-
 def _users(board: Board, mode: bool) -> list[Holder]:
     """Who keeps the GPU from changing. An open file is only in the way of a reset."""
     idle = (each for each in board.holders if needs_reset(board, mode) and each.name not in catalog.YIELDING)

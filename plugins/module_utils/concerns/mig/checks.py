@@ -69,6 +69,7 @@ def no_instances(state: State) -> Outcome:
 
 @check(
     "mig.layout_differs",
+    mended_by="change the MIG layout",
     explains=["mig.no_instances", "boot.failed_unit", "boot.not_ready"],
     seen_as=["Failed to create GPU instances: Insufficient Resources", "MIG devices differ after a reboot"],
 )

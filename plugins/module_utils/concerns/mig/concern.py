@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Sequence
 
-from ...base.concern import CheckModules, Concern, Forecast
+from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...base.actions import Action
     from ...base.host import Host
     from ...base.shown import Adoption, Description
     from ...node_state import State
@@ -29,18 +30,10 @@ class MigConcern(Concern):
         is_due = state.pending.mig_mode and (not state.smi.gpus or any(map(is_pending, state.smi.gpus)))
         return ["the MIG mode changes with a reset of the GPU, which was refused"] if is_due else []
 
-    def forecast(self, host: Host, state: State, plan: Mapping[str, Any]) -> Forecast:
-        """What its unit does with the stored layout, if the activation has to start it."""
-        from .config import earlier_layout
-        from .layout import difference, differing
+    def restore_actions(self, state: State) -> list[Action]:
+        from .actions import of_restore
 
-        if self.boot_unit not in state.systemd.own_units or state.systemd.active.get(self.boot_unit) == "active":
-            return Forecast()
-        steps = [
-            f"replace the MIG layout of GPU {gpu.address}, which {difference(gpu, entry)}"
-            for gpu, entry in differing(state, earlier_layout(state))
-        ]
-        return Forecast(steps=steps)
+        return of_restore(state)
 
     def checks(self) -> CheckModules:
         from . import checks

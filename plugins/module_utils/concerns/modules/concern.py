@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Collection, Sequence
 
-from ...base.concern import Activator, CheckModules, Concern, Forecast
+from ...base.concern import Activator, CheckModules, Concern
 from ...base.layout import MODPROBE_CONFIG
 
 if TYPE_CHECKING:
     from ...base.finding import Finding
-    from ...base.host import Host
     from ...node_state import State
     from ...system.probe import Addition, Context, Probe
 
@@ -32,11 +31,6 @@ class ModulesConcern(Concern):
 
     def reboot_reasons(self, state: State) -> list[str]:
         return ["the module options changed while the driver was loaded"] if state.pending.module_options else []
-
-    def forecast(self, host: Host, state: State, plan: Mapping[str, Any]) -> Forecast:
-        from .activation import forecast
-
-        return forecast(state, plan.get("files", ()), host.read(MODPROBE_CONFIG))
 
     def units_to_stop(self, state: State) -> Sequence[str]:
         from ...system.gpus.catalog.daemons import DRIVER_UNITS

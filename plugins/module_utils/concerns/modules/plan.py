@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict
 from typing import Any, Mapping
 
 from ...base import changes, layout, values
@@ -89,11 +88,6 @@ def words(variable: str, options: Any) -> list[str]:
     return sorted(found)
 
 
-class ModulesPlan(Plan):
-    def for_activation(self) -> dict[str, Any]:
-        return {"files": [asdict(each) for each in self.files if each.path == layout.MODPROBE_CONFIG]}
-
-
 def _peermem_files(state: State, wanted: bool, consumers: list[str]) -> list[changes.Change]:
     unit, link = changes.unit_path(layout.PEERMEM_SERVICE), changes.enabled(layout.PEERMEM_SERVICE)
     if not wanted:
@@ -127,11 +121,11 @@ def _early_boot(state: State) -> list[changes.Change]:
     return [no_gpu, changes.rendered(unit, f"{proprietary_modules.UNIT}.j2"), changes.LinkFile(link, unit)]
 
 
-def plan(state: State, variables: Values) -> ModulesPlan:
+def plan(state: State, variables: Values) -> Plan:
     options = {module: words(name, variables[name]) for module, name in OPTION_VARIABLES.items()}
     with_peermem = bool(values.switch("nvidia_modules_peermem", variables["nvidia_modules_peermem"]))
     lines = {module: " ".join(given) for module, given in options.items() if given}
-    return ModulesPlan(
+    return Plan(
         files=[
             changes.rendered(DRACUT_CONFIG, "dracut.conf.j2"),
             changes.rendered(layout.MODPROBE_CONFIG, "modprobe.conf.j2", options=lines),

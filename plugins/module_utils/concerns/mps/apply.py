@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import Any, Sequence
 
+from ...base.actions import RESTART, START, Action
 from ...base.errors import NodeError
 from ...base.host import Host
 from ...base.layout import SYSTEM_PATH
@@ -26,7 +27,7 @@ from ...system.stored_config import probe as stored_configs
 from ...system.stored_config.catalog import MIG, MPS, SCHEMA, SETTINGS
 from ...system.systemd.probe import systemd
 from ...system.systemd.probe.unit_files import Units
-from . import catalog, probe, rules
+from . import actions, catalog, probe, rules
 from .config import MpsConfig, stored_config
 from .state import Limits, Mps, Session
 
@@ -209,7 +210,7 @@ def converge(
     force: bool,
     check_mode: bool,
     planned: dict[str, Any] | None = None,
-) -> list[str]:
+) -> tuple[list[str], list[Action]]:
     """Brings the daemon in line: limits change while it runs, and anything else takes a start of its unit.
 
     `planned` is what the roles for MIG and the settings are to do, and in check mode have not done.
@@ -220,15 +221,18 @@ def converge(
     found, (gpus, limits) = state.mps, _checked(host, state, config)
     to_change = rules.to_make_exclusive(state, gpus)
     exclusive = [f"make {gpu.uuid} exclusive" for gpu in to_change]
+    change = actions.of_change(state, gpus, limits)
     if found.session and found.runs and not rules.needs_restart(found, config, gpus):
         if to_change and not check_mode:
             found = replace(found, session=_make_exclusive(host, state, found.session, to_change))
-        return exclusive + set_limits(host, found, limits, check_mode)
+        steps = exclusive + set_limits(host, found, limits, check_mode)
+        return steps, [change] if steps else []
     if not force:
         rules.require_no_clients(found)
         rules.require_idle(rules.outside_mps(state, to_change))
     if MPS_UNIT in systemd.jobs(host):  # as in a run during the boot, which may have to end first
-        return []
+        return [], []
     if not check_mode:
         host.run(["systemctl", "reset-failed", MPS_UNIT])  # also forgets the starts that count against its limit
-    return [_systemctl(host, "restart" if found.runs else "start", check_mode), *exclusive, *rules.described(limits)]
+    verb = RESTART if found.runs else START
+    return [_systemctl(host, verb, check_mode), *exclusive, *rules.described(limits)], [Action(verb, MPS_UNIT), change]

@@ -19,6 +19,7 @@ AGAIN = "Run the role gpunode.core.nvidia_mps again, with nvidia_mps_enabled: tr
 
 @check(
     "mps.not_installed",
+    mended_by="install nvidia-cuda-mps",
     needs=Needs.FILES,
     explains=["mps.not_running"],
     seen_as=["nvidia-cuda-mps-control: command not found", "Failed to start server using uid"],
@@ -53,6 +54,7 @@ def alone(state: State) -> Outcome:
 
 @check(
     "mps.not_running",
+    mended_by="(re)?start gpunode-mps",
     explains=["boot.failed_unit", "boot.not_ready", "mps.mode_left"],
     seen_as=["Cannot find MPS control daemon process", "Jobs run without MPS and its limits"],
 )
@@ -73,7 +75,7 @@ def running(state: State) -> Outcome:
     return Outcome(FAIL, "The MPS control daemon does not answer.", evidence, fix)
 
 
-@check("mps.limits_differ", seen_as=["No default pinned memory limit set for the device!"])
+@check("mps.limits_differ", mended_by="change MPS", seen_as=["No default pinned memory limit set for the device!"])
 def limits(state: State) -> Outcome:
     """The daemon has other limits, GPUs or another directory than those declared, or a GPU that it serves is no
     longer exclusive (a warning).

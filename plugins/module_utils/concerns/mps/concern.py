@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...base.actions import Action
     from ...base.host import Host
     from ...base.shown import Adoption, Description
     from ...node_state import State
@@ -22,6 +23,11 @@ class MpsConcern(Concern):
     boot_unit = "gpunode-mps.service"
     target_requires = True  # or jobs would not share the GPUs as declared
     starts_after = ("toolkit",)
+
+    def restore_actions(self, state: State) -> list[Action]:
+        from .actions import of_restore
+
+        return of_restore(state)
 
     def checks(self) -> CheckModules:
         from . import checks

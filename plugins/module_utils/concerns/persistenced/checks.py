@@ -12,6 +12,7 @@ from ...system.gpus.evidence import HARDWARE, answers, same_gpus
 from ...system.systemd import unit_logs
 from .state import Daemon, Owner
 
+STARTS_DAEMON = "(re)?start .*nvidia-persistenced"
 SETTLE = "Run the role gpunode.core.nvidia_persistenced, or `ansible-playbook gpunode.core.provision`."
 
 
@@ -43,6 +44,7 @@ def _starters(state: State) -> list[Owner]:
 
 @check(
     "persistenced.two_owners",
+    mended_by="write .*gpunode-persistenced.conf",
     needs=Needs.FILES,
     conclusive=True,
     explains=[
@@ -74,7 +76,11 @@ def two_owners(state: State) -> Outcome:
 
 
 @check(
-    "persistenced.owner_gone", needs=Needs.FILES, latent=True, explains=["persistenced.not_running", "boot.failed_unit"]
+    "persistenced.owner_gone",
+    mended_by="(write|delete) .*gpunode-persistenced.conf",
+    needs=Needs.FILES,
+    latent=True,
+    explains=["persistenced.not_running", "boot.failed_unit"],
 )
 def owner_gone(state: State) -> Outcome:
     """The unit that was adopted as the owner of nvidia-persistenced is gone, so nothing starts the daemon."""
@@ -89,7 +95,7 @@ def owner_gone(state: State) -> Outcome:
     return Outcome(FAIL, "No unit will start nvidia-persistenced at the next boot.", evidence, SETTLE)
 
 
-@check("persistenced.two_daemons", conclusive=True, explains=["persistenced.socket_missing"])
+@check("persistenced.two_daemons", mended_by=STARTS_DAEMON, conclusive=True, explains=["persistenced.socket_missing"])
 def two_daemons(state: State) -> Outcome:
     """More than one nvidia-persistenced runs."""
     daemons = state.persistenced.host_daemons
@@ -108,6 +114,7 @@ def _stopped_by(state: State, link: Link) -> bool:
 
 @check(
     "persistenced.not_running",
+    mended_by=STARTS_DAEMON,
     explains=["cdi.spec", "boot.failed_unit"],
     follows_if=_stopped_by,
     seen_as=["nvidia-smi and CUDA take seconds to start"],
@@ -135,6 +142,7 @@ def running(state: State) -> Outcome:
 
 @check(
     "persistenced.socket_missing",
+    mended_by=STARTS_DAEMON,
     explains=["cdi.spec"],
     seen_as=["/run/nvidia-persistenced/socket: no such file or directory"],
 )
@@ -152,7 +160,12 @@ def socket(state: State) -> Outcome:
     return Outcome(FAIL, summary, evidence, _restart(state))
 
 
-@check("persistenced.mode_off", follows_if=same_gpus, seen_as=["nvidia-smi and CUDA take seconds to start"])
+@check(
+    "persistenced.mode_off",
+    mended_by="change persistence mode",
+    follows_if=same_gpus,
+    seen_as=["nvidia-smi and CUDA take seconds to start"],
+)
 def mode(state: State) -> Outcome:
     """nvidia-persistenced runs and persistence is off, which is a warning on a node that was not provisioned."""
     known = [gpu for gpu in state.smi.gpus if gpu.persistence is not None]

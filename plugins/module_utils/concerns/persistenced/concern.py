@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Collection, Mapping, Sequence
 
-from ...base.concern import Activator, CheckModules, Concern, Forecast
+from ...base.concern import Activator, CheckModules, Concern
 
 if TYPE_CHECKING:
-    from ...base.host import Host
     from ...node_state import State
     from ...system.probe import Addition, Context, Probe
 
@@ -33,10 +32,10 @@ class PersistencedConcern(Concern):
 
         activation.run(daemon.enable_persistence)
 
-    def forecast(self, host: Host, state: State, plan: Mapping[str, Any]) -> Forecast:
+    def once_installed(self, state: State, installed: Mapping[str, Any]) -> State:
         from . import daemon
 
-        return Forecast(steps=daemon.outlook(state, plan.get("owner", ""), plan.get("keep_stray", True)))
+        return daemon.once_installed(state) if installed.get("driver", {}).get("version") else state
 
     def units_to_stop(self, state: State) -> Sequence[str]:
         from ...system.processes.gpu_work import persistenced_units

@@ -39,16 +39,12 @@ def enable_persistence(state: State) -> list[Step]:
     return [EnablePersistence()] if managed and any(gpu.persistence is False for gpu in state.smi.gpus) else []
 
 
-def outlook(state: State, owner: str, keep_stray: bool) -> list[str]:
-    """The daemons that a run would end, once `owner` is made the owner. Without one, the present owner stays."""
-    found = replace(state.persistenced, roles={owner: OWNER}) if owner else state.persistenced
-    steps = settle(replace(state, persistenced=found), keep_stray)
-    ended = {step.pid for step in steps if isinstance(step, Terminate)}
-    return [
-        f"end nvidia-persistenced (process {each.pid}, {each.unit or 'no unit'}), and start it in {found.settled_owner}"
-        for each in found.host_daemons
-        if each.pid in ended
-    ]
+def once_installed(state: State) -> State:
+    """The node with the stock unit that a first driver brings, which the role then makes the owner."""
+    found = state.persistenced
+    if found.settled_owner or found.stock_unit_file or DAEMON in state.driver.programs:
+        return state
+    return replace(state, persistenced=replace(found, roles={found.stock_unit: OWNER}))
 
 
 def strays(found: Persistenced) -> list[Daemon]:

@@ -32,7 +32,7 @@ class PersistencedPlan(Plan):
     keep_stray: bool = True  # a daemon that no unit runs is left running
 
     def for_activation(self) -> dict[str, Any]:
-        return {"owner": self.owner, "keep_stray": self.keep_stray}
+        return {"keep_stray": self.keep_stray}
 
 
 def rivals(found: Persistenced) -> list[Owner]:

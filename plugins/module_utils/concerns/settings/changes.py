@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Iterable, Sequence
 
+from ...base.actions import CHANGE, Action
 from ...base.errors import NodeError
 from ...node_state import State
 from ...system.gpus import gpu_choice, readings
+from ...system.gpus.numbering import gpu_range
 from ...system.gpus.state import SmiGpu
+from ...system.stored_config.catalog import SETTINGS
 from . import catalog, config
 from .catalog import APPLICATION, COMPUTE, DEFAULT, ECC, LOCKED, LOCKS, MAX, MIN, OFF, ON, POWER
 from .state import Tuned, Tuning
@@ -29,6 +32,7 @@ class Target:
     wanted: str
     is_default: bool = False
     unsupported: str = ""
+    index: int = 0  # the GPU's
 
     @property
     def differs(self) -> bool:
@@ -155,12 +159,14 @@ def _target(state: State, gpu: SmiGpu, setting: str, value: str) -> Target:
 def targets(state: State, rules: Sequence[config.Rule], exclusive: bool = False) -> list[Target]:
     """The settings to have, or a refusal. With `exclusive`, those of ours that no rule names go back to default."""
     by_address, listed = wanted(state, rules), []
-    for gpu in state.smi.gpus:
+    for index, gpu in enumerate(state.smi.gpus):
         ours = list(state.tuned.owned.get(gpu.uuid, ()))
         if gpu.uuid in state.tuned.ecc_before:
             ours.append(ECC)
         values = {**dict.fromkeys(ours if exclusive else (), DEFAULT), **by_address[gpu.address]}
-        listed += [_target(state, gpu, name, values[name]) for name in catalog.OPTIONS if name in values]
+        listed += [
+            replace(_target(state, gpu, name, values[name]), index=index) for name in catalog.OPTIONS if name in values
+        ]
     # Defaults first, so that no lock and no application clocks are ever in force together.
     return sorted(listed, key=lambda each: not each.is_default)
 
@@ -223,13 +229,24 @@ def reboot_reasons(gpus: Sequence[SmiGpu]) -> list[str]:
     return [f"a change of ECC mode is pending on {', '.join(gpu.address for gpu in gpus)}"] if gpus else []
 
 
-def outlook(listed: Iterable[Target]) -> list[str]:
-    """One line for each change, with the GPUs that would get it."""
-    groups: dict[tuple[str, str, str], list[str]] = {}
+def actions(listed: Iterable[Target]) -> list[Action]:
+    """One for each change, with the GPUs that get it."""
+    groups: dict[tuple[str, str, str], list[int]] = {}
     for each in listed:
         if each.differs:
-            groups.setdefault((each.setting, each.found, each.wanted), []).append(each.gpu.address)
-    return [f"change {name} from {old} to {new} on {', '.join(at)}" for (name, old, new), at in groups.items()]
+            groups.setdefault((each.setting, each.found, each.wanted), []).append(each.index)
+    return [
+        Action(CHANGE, f"{name} of {gpu_range(indexes)} from {old} to {new}{' W' if name == POWER else ''}")
+        for (name, old, new), indexes in groups.items()
+    ]
+
+
+def restore_actions(state: State) -> list[Action]:
+    """What the unit does with the stored config."""
+    try:
+        return actions(targets(state, config.rules(state.stored_config(SETTINGS)), exclusive=True))
+    except NodeError:  # of a config that does not fit, nothing is set
+        return []
 
 
 def unsupported(listed: Iterable[Target]) -> list[str]:

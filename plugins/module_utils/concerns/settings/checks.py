@@ -12,6 +12,7 @@ from .catalog import COMPUTE, LOCKS, UNIT
 
 @check(
     "health.settings_drift",
+    mended_by=r"change \w+ of GPU",
     seen_as=["The power limit or the clocks are back at their defaults", "Treating as warning and moving on"],
 )
 def drift(state: State) -> Outcome:
@@ -47,7 +48,9 @@ def drift(state: State) -> Outcome:
     return Outcome(PASS, "No setting differs from the declared ones.", evidence)
 
 
-@check("health.ecc_pending", seen_as=["Reboot required.", "ECC is still enabled after nvidia-smi -e 0"])
+@check(
+    "health.ecc_pending", mended_by="reboot", seen_as=["Reboot required.", "ECC is still enabled after nvidia-smi -e 0"]
+)
 def ecc_pending(state: State) -> Outcome:
     """A change of ECC mode takes effect only at the next reboot (a warning)."""
     evidence = [

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...base.actions import Action
     from ...base.host import Host
     from ...base.shown import Adoption, Description
     from ...node_state import State
@@ -26,6 +27,11 @@ class SettingsConcern(Concern):
         from . import changes
 
         return changes.reboot_reasons(changes.ecc_changing(state)) if state.tuned.ecc_due else []
+
+    def restore_actions(self, state: State) -> list[Action]:
+        from .changes import restore_actions
+
+        return restore_actions(state)
 
     def checks(self) -> CheckModules:
         from . import checks

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 from ...base import causes
-from ...base.finding import FAIL, SKIP, Finding, limits, verdict
+from ...base.finding import FAIL, PASS, SKIP, Finding, limits, verdict
 from ...base.redact import scrubbed
 from ...base.report import headline, in_full, page, problems, tally
 from ...base.unreadable import DENIED, AccessTracker
@@ -55,22 +55,6 @@ def reboot_reasons(state: State, image: bool) -> list[str] | None:
     return None if tracker.met() else reasons
 
 
-def traits(state: State) -> dict[str, Any]:
-    """What the nodes of a fleet are compared by. The driver is the one in force: loaded, else installed."""
-    driver, kernels = state.driver, state.kernels
-    module = state.module_for_gpus(kernels.running or kernels.boot)
-    models = {gpus.model(each.device_id) or gpus.label(each.device_id) for each in state.gpus}
-    return {
-        "gpus": _gpu_names(state),
-        "gpu_model": " + ".join(sorted(models)),
-        "gpu_count": len(state.gpus),
-        "driver": driver.loaded_version or driver.library_version,
-        "module_type": driver.loaded_type or (module.type if module else ""),
-        "kernel": kernels.running or kernels.boot,
-        "system": state.platform.name,
-    }
-
-
 def _unexamined(findings: Sequence[Finding]) -> list[str]:
     """The line that keeps a pass from hiding that part of the node went unseen."""
     return [headline(each) for each in findings if (each.id, each.status) == (incomplete.id, SKIP)]
@@ -97,10 +81,22 @@ def _reboot(findings: Sequence[Finding], reasons: Sequence[str] | None) -> str:
     return UNKNOWN if reasons is None else "not due"
 
 
-def describe(state: State, findings: Sequence[Finding], reasons: Sequence[str] | None) -> list[str]:
-    rows = {
-        **overview(state),
-        "Reboot": _reboot(findings, reasons),
-        "Checks": f"{_verdict(findings)} ({tally(findings)})",
-    }
-    return page(rows, problems(findings) + _limits(findings) + _unexamined(findings))
+def _checks(findings: Sequence[Finding], mended: Sequence[Finding]) -> str:
+    if not mended:
+        return f"{_verdict(findings)} ({tally(findings)})"
+    to_mend = f"{len(mended)} that the run will mend"
+    return (
+        f"{to_mend}; {tally(findings)}"
+        if verdict(findings) == PASS
+        else f"{_verdict(findings)} ({tally(findings)}), and {to_mend}"
+    )
+
+
+def describe(
+    state: State, findings: Sequence[Finding], reasons: Sequence[str] | None, mended: Sequence[Finding] = ()
+) -> list[str]:
+    """`mended` are the faults that a run in check mode would end, which need no fix by hand."""
+    left = [each for each in findings if each.id not in {fault.id for fault in mended}]
+    rows = {**overview(state), "Reboot": _reboot(left, reasons), "Checks": _checks(left, mended)}
+    to_mend = [f"WILL MEND {each.id}: {each.summary}" for each in mended if not each.caused_by]
+    return page(rows, problems(left) + to_mend + _limits(left) + _unexamined(left))

@@ -1,11 +1,12 @@
-"""Puts what the roles wrote into effect or, in check mode, foresees that from their plans."""
+"""Puts what the roles wrote into effect or, in check mode, rehearses that on the node as they would leave it."""
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Callable, Collection, Mapping, Sequence
 
 from ...base import layout
+from ...base.actions import REBUILD, Action
 from ...base.host import Host
 from ...node_state import State
 from ...registry import probes
@@ -15,13 +16,15 @@ from ...system.gpus.probe import hardware
 from ...system.packages.catalog import platforms
 from ...system.processes.gpu_work import gpu_work
 from ...system.processes.probe.processes import with_gpu_holders
+from ...system.steps import effects
 from ...system.steps.apply.perform import Stages
-from ...system.steps.steps import Step
-from ...system.stored_config.catalog import config_path
+from ...system.steps.steps import Run, Step
 from ...system.systemd.probe.unit_files import Units
 from . import activation
 
-REBOOT_COSTS = "with a reboot, end all jobs, and drop the MIG instances and GPU settings that were made by hand"
+
+def _read(host: Host, driver_root: str) -> State:
+    return probes.with_services(host, hardware.gather_facts(host, driver_root), Units(host))
 
 
 class Activation(Stages):
@@ -34,7 +37,6 @@ class Activation(Stages):
         self,
         host: Host,
         driver_root: str,
-        check_mode: bool,
         spare_jobs: bool = False,
         plans: Mapping[str, Mapping[str, Any]] | None = None,
         left_out: Collection[str] = (),
@@ -42,22 +44,29 @@ class Activation(Stages):
         self.plans, self._spare_jobs, self._left_out = plans or {}, spare_jobs, left_out
         self._concerns = [each for each in start_order() if each.role not in left_out]
         self.left_undone: list[str] = []  # what would have harmed a job
-        super().__init__(host, partial(self._read, host, driver_root), check_mode)
+        self._rebuilt = False
+        super().__init__(host, partial(self._read, host, driver_root))
+        self._before_chain = self.state
 
     def _read(self, host: Host, driver_root: str) -> State:
-        return probes.with_services(host, hardware.gather_facts(host, driver_root), Units(host))
+        return _read(host, driver_root)
 
     def ask_smi(self) -> None:
         self.state = hardware.with_smi(self._host, self.state)
 
+    def _gpus_answer(self) -> bool:
+        return self.state.smi.status == "ok"
+
+    def _with_work(self) -> State:
+        return hardware.with_smi(self._host, with_gpu_holders(self._host, self.state))
+
     def run_unless(self, harm: Callable[[State], str], stage: Callable[[State], Sequence[Step]]) -> None:
         """Runs the stage unless it harms a job. The plans saw to that too, but a role alone has only its own plan."""
-        if self._spare_jobs and stage(self.state):
-            state = with_gpu_holders(self._host, self.state)
-            if gpu_work(state) and (reason := harm(hardware.with_smi(self._host, state))):
-                self.left_undone.append(reason)
-                return
-        self.run(stage)
+        at_stake = self._spare_jobs and stage(self.state) and gpu_work(with_gpu_holders(self._host, self.state))
+        if at_stake and (reason := harm(self._with_work())):
+            self.left_undone.append(reason)
+        else:
+            self.run(stage)
 
     def reboot_obstacle(self) -> str:
         """The work that a reboot would end, in words."""
@@ -65,6 +74,7 @@ class Activation(Stages):
 
     def for_next_boot(self) -> None:
         tool = next((name for name in platforms.INITRAMFS_TOOLS if self._host.which(name)), "")
+        self._rebuilt = bool(activation.rebuild_initramfs(self.state, tool))
         self.run(partial(activation.rebuild_initramfs, tool=tool))
 
     def now(self, force_reload: bool, configure_follows: bool = False) -> None:
@@ -86,13 +96,13 @@ class Activation(Stages):
             return
         self.run(*devices.STAGES)
         # Without the reload, systemd would run the units as they were before.
-        if not devices.driver_is_usable(self.state) or (self.state.systemd.reload_due and not self._check_mode):
+        if not devices.driver_is_usable(self.state) or self.state.systemd.reload_due:
             return
         self.run(activation.start_devices)
         for concern in self._concerns:
             concern.start_daemons(self)
         self.ask_smi()
-        answers = self.state.smi.status == "ok"
+        answers, self._before_chain = self._gpus_answer(), self.state
         for concern in self._concerns:
             concern.with_gpus(self)
         self.gpus_usable = answers and not any(each.blocks_gpus(self.state) for each in CONCERNS)
@@ -102,77 +112,56 @@ class Activation(Stages):
         if answers and may_be_pending and self.state.smi.status != "ok":
             self.ask_smi()
 
+    def actions(self, configuring: Collection[str] = ()) -> list[Action]:
+        """What was done. The roles in `configuring` change the GPUs themselves, which leaves their units nothing."""
+        commands = [step for __, steps in self.taken for step in steps if isinstance(step, Run)]
+        started = {each.unit for each in commands if each.argv[:2] == ("systemctl", "start")}
+        restoring = (
+            each for each in restoring_concerns() if each.boot_unit in started and each.role not in configuring
+        )
+        return [
+            *([Action(REBUILD, "the initramfs")] if self._rebuilt else ()),
+            *(action for state, steps in self.taken for action in effects.actions_of(state, steps)),
+            *(action for concern in restoring for action in concern.restore_actions(self._before_chain)),
+        ]
 
-class _DryRun(Activation):
-    """Lists the steps for a state that already has nvidia-smi's report."""
 
-    worst_case = True
+class Rehearsal(Activation):
+    """Takes no step. It starts from a state that has nvidia-smi's report, and works out what each step would do."""
 
-    def __init__(self, host: Host, state: State) -> None:
+    def __init__(self, host: Host, state: State, **options: Any) -> None:
         self._given = state
-        super().__init__(host, driver_root="", check_mode=True)
+        super().__init__(host, driver_root="", **options)
+
+    @classmethod
+    def once_installed(cls, host: Host, driver_root: str, installed: Mapping[str, Any], **options: Any) -> Rehearsal:
+        """On the node as it would be with the packages that modules have said they would install."""
+        state = hardware.with_smi(host, _read(host, driver_root))
+        return cls(host, reduce(lambda found, each: each.once_installed(found, installed), CONCERNS, state), **options)
 
     def _read(self, host: Host, driver_root: str) -> State:
         return self._given
 
+    def _perform(self, step: Step) -> bool:
+        return True
+
+    def _state_after(self, taken: Sequence[Step]) -> State:
+        return reduce(effects.after, taken, self.state)
+
     def ask_smi(self) -> None:
-        pass
+        """It would load a driver that is only loaded in the rehearsal."""
+
+    def _gpus_answer(self) -> bool:
+        return self.state.smi.status in ("ok", "not_run")
+
+    def _with_work(self) -> State:
+        return with_gpu_holders(self._host, self.state)
 
 
 def is_needless(host: Host, state: State) -> bool:
     """Whether an activation, whatever its options, would do nothing and name no reboot. The state must be whole."""
-    dry_run = _DryRun(host, state)
-    dry_run.for_next_boot()
-    dry_run.now(force_reload=True)
-    return not dry_run.done and not activation.reboot_reasons(state)
-
-
-def _reload(state: State) -> list[str]:
-    endangered = state.systemd.reload_would_break
-    if not endangered or state.systemd.reload_due:
-        return []
-    return [
-        f"make a reboot due, if it changes a unit; with gpunode_force_reload it would reload systemd instead, "
-        f"which takes the GPUs from {len(endangered)} running container(s)"
-    ]
-
-
-def _chain_starts(state: State, left_out: Collection[str]) -> list[str]:
-    return [
-        f"start {each.boot_unit}, which puts {config_path(each.name)} into effect"
-        for each in restoring_concerns()
-        if each.role not in left_out
-        and each.boot_unit in state.systemd.own_units
-        and state.systemd.active.get(each.boot_unit) != "active"
-    ]
-
-
-def foresee(
-    host: Host,
-    state: State,
-    plans: Mapping[str, Mapping[str, Any]],
-    known_reasons: Sequence[str] = (),
-    left_out: Collection[str] = (),
-) -> dict[str, Any]:
-    """The results of `node_activate` that differ in check mode. Each line of the outlook follows "A real run would"."""
-    if state.smi.status == "not_run":
-        state = hardware.with_smi(host, state)
-    reasons = [*activation.reboot_reasons(state, left_out), *known_reasons]
-    reboots: list[str] = []
-    before_chain: list[str] = []
-    chain = _chain_starts(state, left_out)
-    for concern in CONCERNS:
-        if concern.role not in left_out:
-            forecast = concern.forecast(host, state, plans.get(concern.name, {}))
-            reasons += forecast.reboot_reasons
-            reboots += forecast.possible_reboots
-            (chain if concern.boot_unit else before_chain).extend(forecast.steps)
-    reboots += _reload(state)
-    if reboots or reasons:
-        reboots.append(REBOOT_COSTS)
-    return {
-        # What keeps a real run from GPUs that answer, such as a stopped fabric, it mends before it changes them.
-        "gpus_usable": state.smi.status == "ok",
-        "reboot_reasons": list(dict.fromkeys(reasons)),
-        "outlook": [*reboots, *before_chain, *chain],
-    }
+    rehearsal = Rehearsal(host, state)
+    rehearsal.worst_case = True
+    rehearsal.for_next_boot()
+    rehearsal.now(force_reload=True)
+    return not rehearsal.done and not activation.reboot_reasons(state)

@@ -12,6 +12,7 @@ from ....node_state import State, setup_of
 from ....system.packages.catalog import family
 from ....system.packages.catalog.driver_files import DKMS_TREE, NO_AUTOINSTALL
 from ....system.packages.supported import uses_dnf
+from ..actions import INSTALLS
 from ..kernel import flavours
 from ..state import DkmsModule
 from .driver import NO_DRIVER, has_own_driver, is_split
@@ -37,6 +38,7 @@ def _install(state: State, *names: str) -> str:
 
 @check(
     "driver.no_headers",
+    mended_by=INSTALLS,
     needs=Needs.FILES,
     latent=True,
     explains=UNBUILT,
@@ -58,6 +60,7 @@ def headers(state: State) -> Outcome:
 
 @check(
     "driver.no_compiler",
+    mended_by=INSTALLS,
     needs=Needs.FILES,
     latent=True,
     explains=UNBUILT,

@@ -15,6 +15,7 @@ from ....system.gpus.evidence import same_gpus, same_kernel
 from ....system.gpus.state import PciDevice
 from ....system.kernels.catalog.proprietary_modules import DIRECTORY, DKMS_NAME, SOURCES
 from ....system.systemd import unit_logs
+from ..actions import INSTALLS
 
 NO_DRIVER = "There is no driver, or it is under a root of its own."
 # What follows when the libraries are not those of the module.
@@ -51,6 +52,7 @@ def fix_by_its_pod(state: State) -> str:
 
 @check(
     "driver.not_installed",
+    mended_by="install the driver",
     needs=Needs.FILES,
     blocks_ready=True,
     explains=["driver.nouveau", "driver.not_loaded", "health.smi_failed", "fabric.not_installed"],
@@ -82,6 +84,7 @@ def _how_to_build(state: State) -> str:
 
 @check(
     "driver.no_boot_module",
+    mended_by=INSTALLS,
     needs=Needs.FILES,
     latent=True,
     explains=[
@@ -201,6 +204,7 @@ def supported(state: State) -> Outcome:
 
 @check(
     "driver.nouveau",
+    mended_by="unload nouveau|reboot",
     rank=Rank.BASIC,
     conclusive=True,
     blocks_ready=True,
@@ -221,6 +225,7 @@ def nouveau(state: State) -> Outcome:
 
 @check(
     "driver.not_loaded",
+    mended_by="load the driver|reboot",
     rank=Rank.BASIC,
     conclusive=True,
     blocks_ready=True,
@@ -254,6 +259,7 @@ def loaded(state: State) -> Outcome:
 
 @check(
     "driver.version_mismatch",
+    mended_by="reboot",
     rank=Rank.BASIC,
     conclusive=True,
     blocks_ready=True,

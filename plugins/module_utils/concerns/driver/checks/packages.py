@@ -16,6 +16,7 @@ from ....system.packages.catalog.driver_files import UNINSTALLER
 from ....system.packages.state import AptSource, Package
 from ....system.packages.supported import uses_dnf
 from ....system.permissions.state import open_up
+from ..actions import INSTALLS
 from ..kernel import flavours
 from .driver import NO_DRIVER, SPLITS, has_own_driver, is_split
 
@@ -114,6 +115,7 @@ def is_precompiled(state: State, flavour: str) -> bool:
 
 @check(
     "driver.unheld",
+    mended_by=INSTALLS,
     seen_as=["Failed to initialize NVML: Driver/library version mismatch", "The GPUs stop working overnight"],
 )
 def unheld(state: State) -> Outcome:

@@ -21,6 +21,7 @@ def _fix(state: State, for_now: str = "nvidia-smi -L && nvidia-modprobe -u -c 0"
 
 @check(
     "devices.uvm_not_loaded",
+    mended_by="load the driver",
     rank=Rank.BASIC,
     conclusive=True,
     blocks_ready=True,
@@ -45,6 +46,7 @@ def _nodes_follow(state: State, link: Link) -> bool:
 
 @check(
     "devices.missing",
+    mended_by="create device nodes",
     rank=Rank.BASIC,
     conclusive=True,
     blocks_ready=True,
@@ -66,6 +68,7 @@ def missing(state: State) -> Outcome:
 
 @check(
     "devices.stale",
+    mended_by="create device nodes",
     rank=Rank.BASIC,
     conclusive=True,
     blocks_ready=True,
@@ -84,7 +87,12 @@ def stale(state: State) -> Outcome:
     return Outcome(FAIL, "A device node does not lead to the driver.", evidence, _fix(state, " && ".join(anew)))
 
 
-@check("devices.char_links", explains=["toolkit.reload_risk"], seen_as=["Failed to initialize NVML: Unknown Error"])
+@check(
+    "devices.char_links",
+    mended_by="create device nodes",
+    explains=["toolkit.reload_risk"],
+    seen_as=["Failed to initialize NVML: Unknown Error"],
+)
 def links(state: State) -> Outcome:
     """A device node has no link in `/dev/char` (a warning)."""
     if not state.devices:
@@ -99,7 +107,11 @@ def links(state: State) -> Outcome:
     return Outcome(WARN, summary, [f"{node.link} for {node.path}" for node in unlinked], fix)
 
 
-@check("devices.peermem_not_loaded", seen_as=["could not insert 'nvidia_peermem': Invalid argument"])
+@check(
+    "devices.peermem_not_loaded",
+    mended_by="load nvidia-peermem",
+    seen_as=["could not insert 'nvidia_peermem': Invalid argument"],
+)
 def peermem(state: State) -> Outcome:
     """nvidia-peermem is wanted and an RDMA stack is there, but it is not loaded (a warning)."""
     modules = state.driver.loaded_modules

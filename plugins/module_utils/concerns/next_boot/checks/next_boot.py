@@ -14,6 +14,7 @@ from ....system.gpus.evidence import ONLY_IMAGES, without_driver
 from ....system.kernels.catalog.module_parameters import boolean
 from ....system.kernels.state import is_signed_with
 from ....system.packages.supported import uses_dnf
+from ...driver.actions import INSTALLS
 from ..state import ModuleInfo, NextBoot
 from .boot_units import boot_check
 
@@ -33,6 +34,7 @@ KERNEL_BLACKLIST = "module_blacklist"
 
 UNDESCRIBED = "There is no module under /lib/modules to look at, or this machine has no modinfo."
 # A file of its own: the usual name may be a link to /dev/null, or lack its last newline.
+NOT_BLOCKED = "nouveau is not blocked, so it takes the GPUs whenever it loads first."
 NOUVEAU_BLOCK = "/etc/modprobe.d/zz-no-nouveau.conf"
 UNREAD_BLOCKS = (
     "An existing block does not count if its line ends in CRLF or follows a byte-order mark, "
@@ -257,6 +259,7 @@ def versions(state: State, boot: NextBoot) -> Outcome:
 
 @boot_check(
     "driver.unfinished_packages",
+    mended_by=INSTALLS,
     skip_on_node=_without_driver_or_gpu,
     explains=["driver.no_boot_module", "driver.not_installed", "driver.mixed_versions"],
     seen_as=["dpkg was interrupted, you must manually run"],
@@ -289,6 +292,7 @@ def _initramfs_faults(state: State, boot: NextBoot) -> list[str]:
 
 @boot_check(
     "boot.initramfs",
+    mended_by="rebuild the initramfs",
     skip_on_node=_proven,
     explains=["driver.nouveau", "driver.version_mismatch"],
     seen_as=["Driver/library version mismatch, even after a reboot"],
@@ -333,6 +337,8 @@ def _blocks(state: State, boot: NextBoot) -> tuple[list[str], list[str]]:
 
 @boot_check(
     "driver.blocked",
+    mended_by="write /etc/modprobe.d/gpunode.conf",
+    mended_if=lambda finding: finding.summary == NOT_BLOCKED,
     explains=[
         "driver.nouveau",
         "driver.not_loaded",
@@ -350,7 +356,7 @@ def blocked(state: State, boot: NextBoot) -> Outcome:
     status, summary = FAIL, "A rule keeps the driver from loading."
     if boot.has_nouveau and not state.driver.nouveau_blocked and not keeps_nouveau_away(boot.entry.options):
         if not evidence:
-            summary = "nouveau is not blocked, so it takes the GPUs whenever it loads first."
+            summary = NOT_BLOCKED
             # Where it has stayed away in this boot, it accounts for no failure.
             status = WARN if boot.running and "nouveau" not in state.driver.loaded_modules else FAIL
         evidence.append(f"{state.kernels.boot} has nouveau, and nothing blocks it")

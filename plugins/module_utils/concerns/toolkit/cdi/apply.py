@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import tempfile
 from dataclasses import replace
+from typing import Sequence
 
+from ....base.actions import DELETE, WRITE, Action
 from ....base.changes import unit_path
 from ....base.errors import NodeError
 from ....base.host import Host
@@ -22,6 +24,9 @@ from ..engines.probe import engines
 from ..probe import installed_toolkit
 from ..state import Cdi
 from . import plan, probe
+
+NEW_SPEC = Action(WRITE, "the CDI spec")
+RETIRE = "retire "
 
 
 def gather_facts(host: Host, driver_root: str | None = None) -> State:
@@ -105,14 +110,19 @@ def generate(host: Host, state: State) -> list[str]:
     return done
 
 
+def follows_mig(host: Host) -> bool:
+    """Whether a MIG step must make the spec again. At boot there is none yet, and its unit follows."""
+    if host.exists(catalog.SPEC):
+        return True
+    units = [CDI_SERVICE] if host.exists(unit_path(CDI_SERVICE)) else []  # a layout with no instance leaves no spec
+    with systemd.require_answers(host):
+        shown = systemd.show(host, units, "ActiveState")
+    return any(each.get("ActiveState") in ("active", "failed") for each in shown)
+
+
 def follow_mig(host: Host, driver_root: str | None, changed: bool) -> list[str]:
-    """Makes the spec again after a MIG step. At boot there is none yet, and its unit follows."""
-    if not host.exists(catalog.SPEC):  # as after a layout with no instance
-        units = [CDI_SERVICE] if host.exists(unit_path(CDI_SERVICE)) else []
-        with systemd.require_answers(host):
-            shown = systemd.show(host, units, "ActiveState")
-        if not any(each.get("ActiveState") in ("active", "failed") for each in shown):
-            return []
+    if not follows_mig(host):
+        return []
     state = gather_facts(host, driver_root)
     return generate(host, state) if (changed or plan.is_due(state)) and not obstacle(state) else []
 
@@ -146,7 +156,7 @@ def settle(host: Host, driver_root: str, image: bool, check_mode: bool) -> list[
             state = replace(state, cdi=Cdi(probe.specs(host, state)))
     retired = plan.rivals(state, image)
     for path in retired:
-        done.append(f"retire {path}")
+        done.append(RETIRE + path)
         if not check_mode:
             back_up(host, path, beside=False)
             host.remove(path)
@@ -154,3 +164,10 @@ def settle(host: Host, driver_root: str, image: bool, check_mode: bool) -> list[
     if retired and not image and not check_mode and any(each.claims for each in state.cdi.specs):
         done += generate(host, gather_facts(host, driver_root))
     return list(dict.fromkeys(done))
+
+
+def actions(host: Host, done: Sequence[str], was_due: bool) -> list[Action]:
+    """The actions of `settle`. A spec that was due when the run began may have been made by a unit that it started."""
+    retired = [each[len(RETIRE) :] for each in done if each.startswith(RETIRE)]
+    renewed = any(each.startswith(("write", "remove")) for each in done) or (was_due and host.exists(catalog.SPEC))
+    return [*([NEW_SPEC] if renewed else ()), *(Action(DELETE, path, "a CDI spec; a backup stays") for path in retired)]

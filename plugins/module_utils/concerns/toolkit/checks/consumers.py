@@ -172,6 +172,7 @@ def _spec_faults(state: State, paths: Sequence[CdiPath]) -> Iterator[str]:
 
 @check(
     "cdi.devices",
+    mended_by="write the CDI spec",
     seen_as=[
         "failed to stat CDI host device",
         "error executing hook `/usr/bin/nvidia-cdi-hook`",

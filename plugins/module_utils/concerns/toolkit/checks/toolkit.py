@@ -67,6 +67,7 @@ def _explains_more(engine: Engine, faults: Sequence[EngineFault]) -> bool:
 
 @check(
     "toolkit.docker_config",
+    mended_by=r"write \S*daemon.json|install the container toolkit",
     needs=Needs.FILES,
     seen_as=[
         "unknown or invalid runtime name: nvidia",
@@ -109,6 +110,7 @@ def docker_config(state: State) -> Outcome:
 
 @check(
     "toolkit.docker_restart_due",
+    mended_by="restart docker",
     seen_as=["unknown or invalid runtime name: nvidia", 'could not select device driver "" with capabilities: [[gpu]]'],
 )
 def docker_restart(state: State) -> Outcome:
@@ -124,7 +126,10 @@ def docker_restart(state: State) -> Outcome:
 
 
 @check(
-    "toolkit.docker_hook", needs=Needs.FILES, seen_as=['could not select device driver "" with capabilities: [[gpu]]']
+    "toolkit.docker_hook",
+    mended_by="install the container toolkit",
+    needs=Needs.FILES,
+    seen_as=['could not select device driver "" with capabilities: [[gpu]]'],
 )
 def docker_hook(state: State) -> Outcome:
     """`docker run --gpus` cannot work, because Docker is the snap or the toolkit lacks its hook (a warning)."""
@@ -214,6 +219,7 @@ def _engine_config(state: State, engine: Engine) -> Outcome:
 
 @check(
     "toolkit.engine_config",
+    mended_by=r"write \S*(containerd|crio)/|restart (k3s|rke2)",
     needs=Needs.FILES,
     seen_as=[
         "drop-in config version 4 higher than root config version 2",
@@ -238,7 +244,11 @@ def engine_config(state: State) -> Outcome:
     return _worst_of(found)
 
 
-@check("toolkit.engine_restart_due", seen_as=['no runtime for "nvidia" is configured'])
+@check(
+    "toolkit.engine_restart_due",
+    mended_by="restart (containerd|cri-?o|k3s|rke2)",
+    seen_as=['no runtime for "nvidia" is configured'],
+)
 def engine_restart(state: State) -> Outcome:
     """containerd, CRI-O, k3s or RKE2 has not been restarted since its GPU set-up changed (a warning)."""
     running = [each for each in _cri_engines(state) if each.running]
@@ -251,7 +261,7 @@ def engine_restart(state: State) -> Outcome:
     return Outcome(WARN, "An engine has not been restarted since its GPU set-up changed.", due, fix)
 
 
-@check("toolkit.version", needs=Needs.FILES)
+@check("toolkit.version", mended_by="install the container toolkit", needs=Needs.FILES)
 def version(state: State) -> Outcome:
     """The container toolkit has known vulnerabilities, or its packages differ in version (a warning)."""
     found = installed_version(state)

@@ -146,16 +146,25 @@ def perform(host: Host, state: State, step: steps.Step) -> bool:
 class Stages:
     """Runs stages, each planned from the state that the one before has left. It is read again only after a change."""
 
-    def __init__(self, host: Host, probe: Callable[[], State], check_mode: bool = False) -> None:
-        self._host, self._probe, self._check_mode = host, probe, check_mode
+    def __init__(self, host: Host, probe: Callable[[], State]) -> None:
+        self._host, self._probe = host, probe
         self.state = probe()
         self.done: list[str] = []
+        self.taken: list[tuple[State, Sequence[steps.Step]]] = []  # each stage's steps, and the state before them
 
     def run(self, *stages: Callable[[State], Sequence[steps.Step]]) -> None:
         for stage in stages:
-            planned = stage(self.state)
+            planned, taken = stage(self.state), []
             for step in planned:
-                if self._check_mode or perform(self._host, self.state, step):
+                if self._perform(step):
+                    taken.append(step)
                     self.done.append(str(step))
-            if planned and not self._check_mode:
-                self.state = self._probe()
+            if planned:
+                self.taken.append((self.state, taken))
+                self.state = self._state_after(taken)
+
+    def _perform(self, step: steps.Step) -> bool:
+        return perform(self._host, self.state, step)
+
+    def _state_after(self, taken: Sequence[steps.Step]) -> State:
+        return self._probe()

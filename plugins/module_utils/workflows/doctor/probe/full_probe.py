@@ -20,7 +20,7 @@ from ....system.probe import BOOT_CHOICE, PROCESSES, Context, Probe, in_doubt
 from ....system.processes.probe.processes import hides_processes
 from ...provision.facts import as_facts
 from .. import diagnose as doctor
-from .. import summary
+from .. import mending, summary
 from ..traits import traits
 
 MAX_LINES = 5000
@@ -111,16 +111,19 @@ def diagnose(
     facts: bool = True,
     cuda_kernel: bool | None = None,
     left_out: Sequence[str] = (),
+    planned: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The result of `doctor_info`."""
     state = read_state(host, values.driver_root(driver_root) or None, image, cuda, cuda_kernel)
     findings = doctor.diagnose(state, image)
     reasons = summary.reboot_reasons(state, image)
+    mended = mending.mended(findings, planned)
+    blocking = (each.id for each in doctor.blocking(state, image, bool(reasons), left_out))
     return {
         **report(causes.arranged(findings)),
         "node": traits(state),
         "reboot_reasons": reasons or [],
-        "blocking": [finding.id for finding in doctor.blocking(state, image, bool(reasons), left_out)],
-        "summary": summary.describe(state, findings, reasons),
+        "blocking": [name for name in blocking if name not in {each.id for each in mended}],
+        "summary": summary.describe(state, findings, reasons, mended),
         **({"ansible_facts": {"gpunode": as_facts(state)}} if facts else {}),
     }

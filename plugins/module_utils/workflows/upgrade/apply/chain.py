@@ -133,7 +133,7 @@ class Start:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.activation = Activation(host, "/", check_mode=False)
+        self.activation = Activation(host, "/")
         self.complaints: list[str] = []
 
     def _attempt(self, step: Callable[[], object]) -> None:

@@ -106,7 +106,7 @@ class Swap:
         # Any nvidia-smi that ran while the packages changed has loaded the modules that it found.
         if not refusal and probe.modules(self._host) and not self._is_loaded(snapshot):
             refusal = self._make_way(snapshot)
-        boot = Activation(self._host, "/", check_mode=False)
+        boot = Activation(self._host, "/")
         boot.for_next_boot()
         self.done += boot.done
         if not refusal and not boot.state.kernels.module_for(boot.state.kernels.running):
@@ -171,7 +171,7 @@ class Swap:
 
     def _see_that_it_runs(self) -> None:
         """Checks a node of which the upgrade stopped nothing, and which may be running jobs."""
-        stages = Activation(self._host, "/", check_mode=False, spare_jobs=True)
+        stages = Activation(self._host, "/", spare_jobs=True)
         if stages.state.systemd.active.get(layout.READY_TARGET) != "active":
             stages.now(force_reload=False)
         self.done += stages.done
