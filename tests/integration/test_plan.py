@@ -1,5 +1,7 @@
 """What `provision --check` announces is what the run then does, for each profile and each concern."""
 
+import re
+
 import pytest
 
 from tests.lab import controller, plans, verify
@@ -30,14 +32,14 @@ def test_the_first_plan_of_three_nodes_fits_a_screen_and_is_what_the_run_does(bo
     boot("a100", "fabric-enabled", "stock-enabled", profile="8xa100", docker=True).run_expect([0], CUT_BY_HAND)
     boot("t4", "dlami", "mps", "tuned-docker", docker=True)
     plan, done = plans.check_then_run(THREE_NODES)
-    assert plan.listed[1:] == [line.replace(" (1.17.8)", "") for line in done.listed[1:]]
+    assert plan.listed[1:] == [re.sub(r"(toolkit) \([0-9.]+\)", r"\1", line) for line in done.listed[1:]]
     assert len(plan.listed) <= 30 and max(map(len, plan.listed)) <= 108
     assert plan.listed[1:3] == ["a100:", "  DESTROY     the MIG instances of GPU 0 (3 x 1g.5gb)"]
     assert has(plan, "a100", "write /etc/slurm/gres.conf (Gres=gpu:a100_3g.20gb:16)", "rebuild the initramfs")
     assert "FAIL" not in plan.run.output and all(map(plan.to_mend, THREE_NODES))
     assert {name: each["verdict"] for name, each in done.results.items() if each["verdict"] == "fail"} == {}
     assert done.results["t4"]["restarted"] == ["docker.service"]
-    assert plans.provision(THREE_NODES, "--limit", "all").listed[1:4] == ["a100, t4 (2 hosts):", "  no change", "h100:"]
+    assert plans.provision(THREE_NODES).listed[1:4] == ["a100, t4 (2 hosts):", "  no change", "h100:"]
 
 
 def test_a_first_run_on_each_profile(boot):

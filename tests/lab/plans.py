@@ -83,10 +83,10 @@ def provision(host_vars, *arguments):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "site.yml").write_text(json.dumps(PLAYBOOK))
-        (folder / "host_vars").mkdir()
-        for host, variables in host_vars.items():
-            (folder / f"host_vars/{host}.json").write_text(json.dumps(variables))
-        run = controller.playbook(str(folder / "site.yml"), list(host_vars), *arguments)
+        (folder / "hosts.yml").write_text(json.dumps({"all": {"hosts": host_vars}}))
+        run = controller.playbook(
+            str(folder / "site.yml"), list(host_vars), "-i", str(folder / "hosts.yml"), *arguments
+        )
         assert run.rc == 0, run.output
         return Run(run, {host: json.loads((folder / f"{host}.json").read_text()) for host in host_vars})
 
@@ -163,8 +163,8 @@ def check_then_run(host_vars):
     plan = provision(host_vars, "--check", "--diff")
     assert {name: observe(name) for name in host_vars} == before
     done = provision(host_vars)
+    print(*plan.listed, *done.listed, sep="\n")
     for name in host_vars:
-        print(name, *plan.listed, *done.listed, sep="\n")
         require_as_announced(plan.results[name], done.results[name])
         require_as_seen(done.results[name], before[name], observe(name))
         assert plan.to_mend(name) & faults(name) == set()

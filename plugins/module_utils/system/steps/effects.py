@@ -23,7 +23,7 @@ def _is_own(unit: str) -> bool:
 def _of_command(state: State, argv: Sequence[str], runs_daemon: bool) -> list[Action]:
     program, verb, last = argv[0], " ".join(argv[1:2]), argv[-1]
     if program == "modprobe":
-        return [Action(LOAD, "the driver" if last in DRIVER_MODULES else last)]
+        return [Action(LOAD, "the driver" if last in DRIVER_MODULES and not state.driver.loaded_version else last)]
     if program == "rmmod":
         return [Action(UNLOAD, last)]
     if (program, verb) == ("systemctl", "daemon-reload"):

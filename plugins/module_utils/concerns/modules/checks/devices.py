@@ -21,7 +21,7 @@ def _fix(state: State, for_now: str = "nvidia-smi -L && nvidia-modprobe -u -c 0"
 
 @check(
     "devices.uvm_not_loaded",
-    mended_by="load the driver",
+    mended_by="load (the driver|nvidia-uvm)",
     rank=Rank.BASIC,
     conclusive=True,
     blocks_ready=True,
