@@ -13,6 +13,10 @@ extends_documentation_fragment:
   - gpunode.core.attributes.internal
   - gpunode.core.attributes.driver_root
 options:
+  was_down:
+    description: The daemon did not run when the run began, or the run has stopped it.
+    type: bool
+    default: false
   config:
     description: The daemon's GPUs, limits and pipe directory. With none, it is stopped.
     type: dict
@@ -49,7 +53,9 @@ def work(host: Host, module: NodeModule) -> dict[str, Any]:
         mps.require_usable(host, given["try_directory"])
         return steps_taken([])
     if given["config"]:
-        return steps_taken(*mps.converge(host, root, restored(given["config"]), force, check_mode, given["planned"]))
+        return steps_taken(
+            *mps.converge(host, root, restored(given["config"]), force, check_mode, given["planned"], given["was_down"])
+        )
     steps = mps.stop(host, root, force, check_mode)
     return steps_taken(steps, [Action(STOP, MPS_UNIT)] if steps else [])
 
@@ -59,6 +65,7 @@ def main() -> None:
         "config": {"type": "dict"},
         "try_directory": {"type": "str"},
         "planned": {"type": "dict"},
+        "was_down": {"type": "bool", "default": False},
         "force": {"type": "bool", "default": False},
         "driver_root": {"type": "str", "default": ""},
     }

@@ -13,7 +13,7 @@ from .fleet.names import natural, ranges
 # With the indent and the quotes that Ansible adds, a line fits in 120 columns.
 WIDTH = 108
 MOST_OWN_FILES = 2
-OWN_FILES = "gpunode's units and settings"
+OWN_FILES = "the gpunode units and settings"
 # Their subjects are whole phrases, which would not read well in a list.
 ONE_TO_A_LINE = (verbs.DESTROY, verbs.CHANGE)
 

@@ -79,10 +79,11 @@ def test_changes_of_a_provisioned_node_and_their_undoing(boot):
     node.run_expect([0], "systemctl stop gpunode-mig gpunode-settings && nvidia-smi -pl 400")
     node.run_expect([0], "nvidia-smi mig -i 0 -dci && nvidia-smi mig -i 0 -dgi && nvidia-smi mig -i 0 -cgi 3g.40gb -C")
     node.run_expect([0], "rm /dev/char/195:255")
-    plan = plans.provision({"n": {}}, "--check")
-    assert has(plan, "n", "may destroy the MIG instances of GPU 0 (1 x 3g.40gb)", "create device nodes")
+    plan, done = plans.check_then_run({"n": {}})
+    assert has(plan, "n", "destroy the MIG instances of GPU 0 (1 x 3g.40gb)", "create device nodes")
     assert has(plan, "n", "change power_limit of GPUs 0-7 from 400 to 500 W")
-    plans.require_as_announced(plan.results["n"], plans.provision({"n": {}}).results["n"])
+    assert "devices.gres_conf" not in plans.faults("n")
+    assert "not in this inventory: MIG layout on GPU 0" in done.run.text
 
     roles = ("nvidia_mig", "nvidia_settings", "nvidia_mps", "slurm_gres", "nvidia_dcgm")
     plans.check_then_run({"n": {**{f"{role}_enabled": False for role in roles}, "gpunode_boot_metrics_file": ""}})

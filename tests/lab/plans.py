@@ -147,7 +147,7 @@ def require_as_announced(plan, result):
     unannounced = {each for each in done - certain if each.split()[0] not in possible}
     if brings_units:
         unannounced -= {each for each in unannounced if re.match(r"(write|delete) /etc/systemd/system/", each)}
-    assert (sorted(certain - done), sorted(unannounced)) == ([], [])
+    assert not (certain - done or unannounced), f"not done: {certain - done}; not announced: {unannounced}"
     assert plan["reboot_due"] == result["reboot_due"] or "change" in possible
     assert set(plan["restart_due"]) <= set(result["restart_due"])
 

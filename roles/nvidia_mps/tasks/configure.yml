@@ -3,6 +3,7 @@
   gpunode.core.node_mps:
     config: "{{ __nvidia_mps_plan.config }}"
     planned: "{{ __nvidia_mps_plan.neighbours }}"
+    was_down: "{{ __nvidia_mps_plan.was_down or __nvidia_mps_plan.stop }}"
     force: "{{ __nvidia_mps_plan.force }}"
     driver_root: "{{ __gpunode_common_plan.shared.driver_root }}"
   when: __gpunode_common_gpus_usable | bool

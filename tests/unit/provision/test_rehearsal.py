@@ -115,7 +115,8 @@ def test_a_first_driver_is_loaded_and_gets_its_daemon_and_nvidia_smi_is_never_as
     assert listed(rehearsed(live, WITH_UNITS)) == []
     assert listed(rehearsed(live, WITH_UNITS, NEW_DRIVER)) == [
         "load the driver",
-        "start gpunode's units",
+        "create device nodes",
+        "start the gpunode units",
         f"start {STOCK}",
     ]
     assert [each for each in live.calls if "nvidia-smi" in str(each)] == []
@@ -164,10 +165,10 @@ def test_a_stored_layout_whose_unit_is_down_replaces_instances_with_no_variable_
         systemd={"own_units": (*OWN_UNITS, unit)},
     )
     assert listed(rehearsed(live, state)) == [
-        "start gpunode's units",
-        "may destroy the MIG instances of GPU 0 (1 x 1g.5gb)",
+        "start the gpunode units",
+        "destroy the MIG instances of GPU 0 (1 x 1g.5gb)",
         "change the MIG layout of GPU 0 to 2 x 3g.20gb",
     ]
-    assert listed(rehearsed(live, state), configuring=["nvidia_mig"]) == ["start gpunode's units"]
+    assert listed(rehearsed(live, state), configuring=["nvidia_mig"]) == ["start the gpunode units"]
     assert listed(rehearsed(live, state, left_out=["nvidia_mig"])) == []
     assert listed(rehearsed(live, changed(state, systemd={"active": {**state.systemd.active, unit: "active"}}))) == []

@@ -37,7 +37,7 @@ def test_what_disturbs_work_comes_first_and_our_own_files_are_folded():
         Action("reload", "systemd"),
         *(Action("write", f"/etc/systemd/system/{number}", own_file=True) for number in range(3)),
         Action("write", "/etc/slurm/gres.conf", "Gres=gpu:8"),
-        Action("start", "gpunode's units"),
+        Action("start", "the gpunode units"),
         Action("restart", DOCKER),
         Action("reset", "GPU 1", certain=False),
         *(Action("reboot", NODE, reason) for reason in ("ECC", "nouveau")),
@@ -46,8 +46,8 @@ def test_what_disturbs_work_comes_first_and_our_own_files_are_folded():
         "  REBOOT      the node (ECC; nouveau)",
         "  may RESET   GPU 1",
         "  RESTART     docker.service",
-        "  write       /etc/slurm/gres.conf (Gres=gpu:8), gpunode's units and settings",
-        "  and         reload systemd; start gpunode's units",
+        "  write       /etc/slurm/gres.conf (Gres=gpu:8), the gpunode units and settings",
+        "  and         reload systemd; start the gpunode units",
     ]
     assert run_text.of_node(actions[1:2]) == ["  write       /etc/systemd/system/0"]
 

@@ -46,4 +46,5 @@ def of_restore(state: State) -> list[Action]:
         reset=[each.index for each in boards if change.needs_reset(each, entries[each.index].enabled)],
         changed={index: names.described(each.enabled, each.devices) for index, each in entries.items()},
     )
-    return [replace(each, certain=each.verb != DESTROY) for each in listed]
+    must_go = any(had[index] - Counter(each.devices) for index, each in entries.items())
+    return [replace(each, certain=must_go or each.verb != DESTROY) for each in listed]

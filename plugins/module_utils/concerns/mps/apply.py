@@ -210,10 +210,12 @@ def converge(
     force: bool,
     check_mode: bool,
     planned: dict[str, Any] | None = None,
+    was_down: bool = False,
 ) -> tuple[list[str], list[Action]]:
     """Brings the daemon in line: limits change while it runs, and anything else takes a start of its unit.
 
-    `planned` is what the roles for MIG and the settings are to do, and in check mode have not done.
+    `planned` is what the roles for MIG and the settings are to do, and in check mode have not done. A daemon that
+    `was_down` earlier in the run may have been started since, by the restart of an engine that waits for the GPUs.
     """
     state = current_state(host, driver_root)
     if check_mode and planned:
@@ -226,6 +228,8 @@ def converge(
         if to_change and not check_mode:
             found = replace(found, session=_make_exclusive(host, state, found.session, to_change))
         steps = exclusive + set_limits(host, found, limits, check_mode)
+        if was_down and not check_mode:
+            return steps, [Action(START, MPS_UNIT), change]
         return steps, [change] if steps else []
     if not force:
         rules.require_no_clients(found)

@@ -30,6 +30,7 @@ class MpsPlan(Plan):
     package: Mapping[str, Any] = field(default_factory=dict)  # Debian's, if it must be installed
     new_directory: str = ""  # a pipe directory that the daemon has not used yet
     stop: bool = False
+    was_down: bool = False
     force: bool = False
     neighbours: Mapping[str, Any] = field(default_factory=dict)  # what this run has planned for MIG and the settings
 
@@ -131,7 +132,12 @@ def plan(state: State, variables: Values) -> MpsPlan:
         planned = _on(state, config, variables, force)
     else:
         planned = _off(state, variables["image"], force)
-    return replace(planned, force=force, neighbours={name: variables[name] for name in NEIGHBOURS if name in variables})
+    return replace(
+        planned,
+        was_down=not state.mps.runs,
+        force=force,
+        neighbours={name: variables[name] for name in NEIGHBOURS if name in variables},
+    )
 
 
 class Variables(OptionalVariables):

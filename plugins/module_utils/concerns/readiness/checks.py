@@ -79,7 +79,7 @@ def _target_held_up(state: State, link: Link) -> bool:
     return link.cause.id != "boot.failed_unit" or own_failed
 
 
-@check("boot.not_ready", mended_by="start gpunode's units", rank=Rank.SYMPTOM, follows_if=_target_held_up)
+@check("boot.not_ready", mended_by="start the gpunode units", rank=Rank.SYMPTOM, follows_if=_target_held_up)
 def ready(state: State) -> Outcome:
     """`gpunode-ready.target` is not active (a warning)."""
     target = layout.READY_TARGET

@@ -9,10 +9,11 @@ from ...base import layout
 from ...base.actions import CHANGE, CREATE, INTERRUPT, LOAD, RELOAD, START, STOP, UNLOAD, Action
 from ...node_state import State
 from ..gpus.catalog.fabric import BRIDGE_MODULES, SERVICES
+from ..gpus.state import DeviceNode
 from . import steps
 
 DRIVER_MODULES = ("nvidia", "nvidia-uvm", "nvidia-modeset")
-OWN_UNITS = Action(START, "gpunode's units")
+OWN_UNITS = Action(START, "the gpunode units")
 DEVICE_NODES = Action(CREATE, "device nodes")
 
 
@@ -62,7 +63,9 @@ def _after_modprobe(state: State, name: str) -> State:
         driver = replace(driver, loaded_version=module.version, loaded_type=module.type)
     for_bridges = (name,) if name in BRIDGE_MODULES else ()
     fabric = replace(state.fabric, bridge_modules=state.fabric.bridge_modules + for_bridges)
-    return replace(state, driver=driver, fabric=fabric)
+    # Only a loaded module tells which nodes it needs, and its numbers.
+    nodes = (DeviceNode(f"/dev/{name}", 0, 0, "missing"),) if name in DRIVER_MODULES else ()
+    return replace(state, driver=driver, fabric=fabric, devices=state.devices + nodes)
 
 
 def _after_systemctl(state: State, verb: str, unit: str) -> State:

@@ -84,7 +84,7 @@ def _reboot(findings: Sequence[Finding], reasons: Sequence[str] | None) -> str:
 def _checks(findings: Sequence[Finding], mended: Sequence[Finding]) -> str:
     if not mended:
         return f"{_verdict(findings)} ({tally(findings)})"
-    to_mend = f"{len(mended)} that the run will mend"
+    to_mend = f"{sum(not each.caused_by for each in mended)} that the run will mend"
     return (
         f"{to_mend}; {tally(findings)}"
         if verdict(findings) == PASS
