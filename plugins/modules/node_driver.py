@@ -39,6 +39,7 @@ from typing import Any
 
 from ..module_utils.ansible_front import PROXY_OPTION, NodeModule, answer, steps_taken
 from ..module_utils.ansible_fetch import fetch
+from ..module_utils.base.actions import REBUILD, RELOAD, Action
 from ..module_utils.base.host import Host
 from ..module_utils.concerns.driver import actions, running_jobs
 from ..module_utils.concerns.driver.apply.installation import Installation, installed_state
@@ -59,7 +60,12 @@ def foreseen(state: State, spec: InstallSpec, change: str, fabric: list[str]) ->
     installed: dict[str, Any] = {} if spec.source == ABSENT else {"fabric": fabric}
     if spec.source != EXISTING:
         installed["driver"] = actions.to_come(state, spec, version)
-    result = steps_taken([describe(spec)], [actions.of_change(state, spec, version, bool(change))])
+    listed = [actions.of_change(state, spec, version, bool(change))]
+    # Only the packages' own scripts know whether they leave these to us.
+    listed.append(Action(REBUILD, "the initramfs", certain=False))
+    if not spec.image:
+        listed.append(Action(RELOAD, "systemd", certain=False))
+    result = steps_taken([describe(spec)], listed)
     return {**result, "unapplied": {"installed": installed}}
 
 

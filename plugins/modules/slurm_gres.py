@@ -138,9 +138,9 @@ def converge(host: Host, module: NodeModule) -> dict[str, Any]:
     actions = []
     if change.changed:
         listed = f"Gres={change.gres}" if change.gres else ""
-        actions.append(Action(WRITE if change.after else DELETE, change.path, listed))
+        actions.append(Action(WRITE if change.after else DELETE, change.path, listed, change.is_certain))
     if due:
-        actions.append(Action(RESTART if restarted else RESTART_DUE, UNIT))
+        actions.append(Action(RESTART if restarted else RESTART_DUE, UNIT, certain=change.is_certain))
     return {
         **as_result(actions),
         "changed": change.changed or restarted,

@@ -13,6 +13,7 @@ from ..module_utils.base.redact import scrubbed
 from ..module_utils.concerns.mig import layout
 from ..module_utils.concerns.mig.config import earlier_layout
 from ..module_utils.node_state import State
+from ..module_utils.system.gpus.numbering import gpu_range
 from ..module_utils.system.role_variables import Context, RoleVariables, Values
 from ..module_utils.system.stored_config.catalog import MIG, config_path
 from ..module_utils.workflows.provision import kept
@@ -41,9 +42,8 @@ def _variable(name: str, value: Any) -> str:
 
 def _mig_layout(state: State) -> str:
     chosen = layout.assigned(state, earlier_layout(state), strict=False)
-    cut = [str(at) for at, gpu in enumerate(state.smi.gpus) if gpu.address in chosen and chosen[gpu.address].enabled]
-    where = "all GPUs" if len(cut) == len(state.smi.gpus) > 1 else f"GPU {','.join(cut)}"
-    return f"MIG layout on {where} (nvidia_mig_layout)" if cut else "MIG layout (nvidia_mig_layout)"
+    cut = [at for at, gpu in enumerate(state.smi.gpus) if gpu.address in chosen and chosen[gpu.address].enabled]
+    return f"MIG layout on {gpu_range(cut)} (nvidia_mig_layout)" if cut else "MIG layout (nvidia_mig_layout)"
 
 
 def _whole(concern: Concern, state: State) -> str:

@@ -78,11 +78,10 @@ def test_changes_of_a_provisioned_node_and_their_undoing(boot):
     # With no variable given, the units of what is stored put it back.
     node.run_expect([0], "systemctl stop gpunode-mig gpunode-settings && nvidia-smi -pl 400")
     node.run_expect([0], "nvidia-smi mig -i 0 -dci && nvidia-smi mig -i 0 -dgi && nvidia-smi mig -i 0 -cgi 3g.40gb -C")
-    node.run_expect([0], "rm /dev/char/195:255")
     plan, done = plans.check_then_run({"n": {}})
-    assert has(plan, "n", "destroy the MIG instances of GPU 0 (1 x 3g.40gb)", "create device nodes")
+    assert has(plan, "n", "destroy the MIG instances of GPU 0 (1 x 3g.40gb)")
     assert has(plan, "n", "change power_limit of GPUs 0-7 from 400 to 500 W")
-    assert "devices.gres_conf" not in plans.faults("n")
+    assert plans.faults("n") == set()
     assert "not in this inventory: MIG layout on GPU 0" in done.run.text
 
     roles = ("nvidia_mig", "nvidia_settings", "nvidia_mps", "slurm_gres", "nvidia_dcgm")

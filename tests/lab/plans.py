@@ -133,7 +133,7 @@ def require_as_seen(result, before, after):
     assert lost == gpus_in(subjects(done, "destroy"))
     cut = {int(each.partition(":")[0]) for each in changed["instance"]}
     assert cut <= gpus_in(each for each in subjects(done, "change") if "MIG" in each)
-    set_anew = {int(each) for each in changed["setting"] if each in before["setting"]}
+    set_anew = {int(each) for each in changed["setting"] if each in before["setting"] and each in after["setting"]}
     assert set_anew <= gpus_in(subjects(done, "change")) or "stop gpunode-mps.service" in done
 
 

@@ -63,8 +63,12 @@ def reboots_due(reasons: Iterable[str], certain: bool = True) -> list[Action]:
 
 
 def _is_settled_by(earlier: Action, later: Action) -> bool:
+    if not later.certain:
+        return False
     if later.verb == REBOOT:
-        return earlier.verb in DUE and (later.certain or not earlier.certain)
+        return earlier.verb in DUE
+    if not earlier.certain and replace(earlier, certain=True) == later:
+        return True
     return earlier.subject == later.subject and later.verb == RESTART and earlier.verb in (STOP, RESTART_DUE)
 
 

@@ -35,6 +35,11 @@ class Change:
     def changed(self) -> bool:
         return self.before != self.after
 
+    @property
+    def is_certain(self) -> bool:
+        """Check mode does not know the numbers of MIG devices that are yet to be made. The file may have them."""
+        return rules.UNKNOWN_CAPABILITY not in self.after or f"Gres={self.gres}\n" not in self.before
+
 
 def _file(host: Host, path: str) -> GresFile:
     file = probe.gres_file(host, path)

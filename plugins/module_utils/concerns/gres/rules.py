@@ -18,6 +18,8 @@ from .state import CpuGroup, GresFile, Topology
 NOTICE = "# It is written anew at every boot. Once it is edited, gpunode leaves it alone and fails."
 MOST_JOBS = 8
 INCLUDE = f"set {PREFIX}path to a local file, and name that in an Include line"
+CAPABILITY = "/dev/nvidia-caps/nvidia-cap"
+UNKNOWN_CAPABILITY = f"{CAPABILITY}N"
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def _devices(gpu: SmiGpu, topology: Topology, config: GresConfig) -> Iterator[De
             raise NodeError(
                 f"MIG device {each.index} of {gpu.address} is not fully there. Is its layout being changed?"
             )
-        capabilities = (f"/dev/nvidia-caps/nvidia-cap{'N' if minor == UNKNOWN_MINOR else minor}" for minor in minors)
+        capabilities = (UNKNOWN_CAPABILITY if minor == UNKNOWN_MINOR else f"{CAPABILITY}{minor}" for minor in minors)
         yield Device(kind and f"{kind}_{each.profile}", (node, *capabilities), cores)
 
 
