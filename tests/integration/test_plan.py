@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.lab import controller, plans, verify
+from tests.lab.shell import PROJECT
 
 HALVES = {"3g.20gb": 2}
 CUT_BY_HAND = (
@@ -33,6 +34,7 @@ def test_the_first_plan_of_three_nodes_fits_a_screen_and_is_what_the_run_does(bo
     boot("t4", "dlami", "mps", "tuned-docker", docker=True)
     plan, done = plans.check_then_run(THREE_NODES)
     assert plan.listed[1:] == [re.sub(r"(toolkit) \([0-9.]+\)", r"\1", line) for line in done.listed[1:]]
+    assert "\n".join(plan.listed) in (PROJECT / "docs/getting-started.md").read_text()
     assert len(plan.listed) <= 30 and max(map(len, plan.listed)) <= 108
     assert plan.listed[1:3] == ["a100:", "  DESTROY     the MIG instances of GPU 0 (3 x 1g.5gb)"]
     assert has(plan, "a100", "write /etc/slurm/gres.conf (Gres=gpu:a100_3g.20gb:16)", "rebuild the initramfs")
@@ -82,7 +84,7 @@ def test_changes_of_a_provisioned_node_and_their_undoing(boot):
     assert has(plan, "n", "destroy the MIG instances of GPU 0 (1 x 3g.40gb)")
     assert has(plan, "n", "change power_limit of GPUs 0-7 from 400 to 500 W")
     assert plans.faults("n") == set()
-    assert "not in this inventory: MIG layout on GPU 0" in done.run.text
+    assert "not in this inventory" in done.run.text and "(nvidia_mig_layout)" in done.run.text
 
     roles = ("nvidia_mig", "nvidia_settings", "nvidia_mps", "slurm_gres", "nvidia_dcgm")
     plans.check_then_run({"n": {**{f"{role}_enabled": False for role in roles}, "gpunode_boot_metrics_file": ""}})

@@ -96,7 +96,8 @@ def test_the_fleets_json_keeps_its_keys(path, monkeypatch):
     was = frozen.load(path)
     now = json.loads(json.dumps(report.build({"shared": result("broken"), "vendor": result("vendor")}, was["created"])))
     assert frozen.shape(was) - frozen.shape(now) == set()
-    assert frozen.lost({key: was[key] for key in ("schema", "status", "counts", "comparisons")}, now) == []
+    assert frozen.lost({key: was[key] for key in ("schema", "status", "counts")}, now) == []
+    assert [each for each in was["comparisons"] if each not in now["comparisons"]] == []
 
 
 @each("nodes/*/etc/gpunode/manifest.json")

@@ -13,7 +13,7 @@
   register: __gpunode_common_activation
 
 - name: Handle a reboot that is due
-  when: __gpunode_common_activation.reboot_reasons | length > 0 and not ansible_check_mode
+  when: __gpunode_common_activation.reboot_reasons | length > 0
   vars:
     __gpunode_common_obstacle: "{{ __gpunode_common_activation.reboot_obstacle }}"
     __gpunode_common_waits: >-
@@ -27,13 +27,14 @@
           {{ 'Rebooting.' if __gpunode_common_activation.reboots
              else __gpunode_common_waits if __gpunode_common_obstacle
              else 'With gpunode_reboot: true, the run would do it.' }}
+      when: not ansible_check_mode or __gpunode_common_obstacle | length > 0
 
     - name: Reboot
       ansible.builtin.import_tasks: reboot.yml
-      when: __gpunode_common_activation.reboots
+      when: __gpunode_common_activation.reboots and not ansible_check_mode
 
     - name: Finish after the reboot
       gpunode.core.node_activate: *activation
       vars: {__gpunode_common_may_reboot: false}
       register: __gpunode_common_rebooted
-      when: __gpunode_common_activation.reboots
+      when: __gpunode_common_activation.reboots and not ansible_check_mode

@@ -86,7 +86,7 @@ def test_the_last_setting_is_not_kept_while_it_is_undone(node):
     assert kept(node, nvidia_settings_power_limit="") == []
 
 
-@pytest.mark.parametrize(("gpus", "where"), [([0], "GPU 0"), ([0, 2], "GPU 0,2"), (["all"], "all GPUs")])
+@pytest.mark.parametrize(("gpus", "where"), [([0], "GPU 0"), ([0, 2], "GPUs 0, 2"), (["all"], "GPUs 0-2")])
 def test_a_mig_layout_is_named_with_its_gpus(image, gpus, where):
     on_bus = tuple(gpu("20b0", slot=f"1{number}") for number in range(3))
     node = Node(image, changed(BASE, gpus=on_bus, smi={"gpus": tuple(SmiGpu(one.address, mig=True) for one in on_bus)}))

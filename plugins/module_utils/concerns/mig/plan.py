@@ -90,7 +90,12 @@ def plan(state: State, variables: dict[str, Any]) -> MigPlan:
     restores = not planned.files and state.systemd.active.get(catalog.UNIT) != "active"
     entries = earlier_layout(state) if restores else parse_layout("nvidia_mig_layout", list(planned.layout))
     # The role then does it, since the unit would start only after gres.conf was written for the GPUs as they are.
-    if restores and not state.mig_managers and layout.differing(state, entries):
+    if (
+        restores
+        and catalog.UNIT in state.systemd.own_units
+        and not state.mig_managers
+        and layout.differing(state, entries)
+    ):
         planned = _plan(state, {**variables, "nvidia_mig_layout": as_data(entries)})
     if not variables["interrupt_jobs"]:
         _require_no_jobs(state, entries)
