@@ -29,7 +29,6 @@
   gpunode.core.node_record:
     actions:
       - {verb: erase, subject: the builder's identity, detail: the summary of the seal says what that is}
-  when: __image_seal_result is changed
 
 - name: Summary of the seal
   ansible.builtin.debug:
