@@ -94,7 +94,8 @@ class ActionModule(ActionBase):
             outcome = {key: done[key] for key in outcome}
         outcome["restarted"] |= revived
         result = {"changed": bool(planned.files) or outcome["restarted"], "paths": list(planned.files), **outcome}
-        result.update(as_result(actions.of_engine(engine, planned.files, outcome)))
+        awaits_drain = self._task_vars.get("__gpunode_common_plan", {}).get("awaits_drain", False)
+        result.update(as_result(actions.of_engine(engine, planned.files, outcome, awaits_drain)))
         if self._task.diff:
             result["diff"] = [diff(path, *sides) for path, sides in planned.shown.items()]
         if notice := change.restart_notice(self._name, outcome, self._task.check_mode):

@@ -13,7 +13,7 @@ from ..module_utils.base import values
 from ..module_utils.base.errors import NodeError
 from ..module_utils.base.redact import scrubbed
 from ..module_utils.registry.concerns import CONCERNS
-from ..module_utils.workflows.provision import schedule
+from ..module_utils.workflows.provision import facts, schedule
 from ..plugin_utils import run_plan, run_result
 from ..plugin_utils.planning import Planner
 from ..plugin_utils.play import Play
@@ -30,12 +30,17 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         given, log = self._task.args, RunLog(task_vars["inventory_hostname"])
+        is_alone = not given.get("former") and list(given["roles"]) != ["all"]
         if not given.get("former"):
-            log.begin(afresh=list(given["roles"]) == ["all"])
+            log.begin(afresh=not is_alone)
         try:
             run = self._plan_with_drain(given, task_vars)
         except NodeError as error:
             return {"failed": True, "msg": scrubbed(str(error))}
+        # In check mode the node does not show what the roles before this one would have made due.
+        is_current = not self._task.check_mode or not log.actions()
+        if is_alone and is_current and run["proceed"] and not run["shared"]["image"]:
+            log.add(**run_result.still_due(facts.restore(task_vars["ansible_facts"]["gpunode"])))
         if run["skip"]:
             log.add(end={"skip": run["skip"], "blocking": []})
         # Until the run's end replaces it, so that no earlier or cached result is taken for this run's.

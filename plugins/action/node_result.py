@@ -7,16 +7,12 @@ from typing import Any, Sequence
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.base.actions import DUE, REBOOT_DUE, Action
+from ..module_utils.base.actions import DUE
 from ..module_utils.base.report import page
 from ..plugin_utils import installed, run_result, run_text
 from ..plugin_utils.run_log import RunLog
 
 INDENT = " " * 14
-
-
-def _reasons(actions: Sequence[Action]) -> list[str]:
-    return [each.detail for each in actions if each.verb == REBOOT_DUE]
 
 
 def _with_kept(summary: Sequence[str], kept: Sequence[str]) -> list[str]:
@@ -40,13 +36,13 @@ class ActionModule(ActionBase):
                 "summary": [],
                 "blocking": [],
                 "listed": run_text.of_node(log.actions(last_run=True)),
-                "ansible_facts": run_result.as_fact(actions, verdict, _reasons(actions)),
+                "ansible_facts": run_result.as_fact(actions, verdict),
             }
         planned = [str(each) for each in actions if self._task.check_mode and each.certain and each.verb not in DUE]
         result = installed.query(self, "doctor_info", {**given["doctor"], "planned": planned}, task_vars)
         if result.get("failed"):
             return result
         log.add(end={"skip": "", "blocking": result["blocking"]})
-        reasons = _reasons(actions) if self._task.check_mode else result["reboot_reasons"]
+        reasons = None if self._task.check_mode else result["reboot_reasons"]
         facts = {**result["ansible_facts"], **run_result.as_fact(actions, result["status"], reasons)}
         return {**result, "summary": _with_kept(result["summary"], given.get("kept", ())), "ansible_facts": facts}

@@ -45,6 +45,10 @@ options:
     description: The plans of this run, by the name of their concern.
     type: dict
     default: {}
+  assume_idle:
+    description: In check mode, a drain would have ended the node's GPU containers.
+    type: bool
+    default: false
   may_reboot:
     description: The role reboots the node if that is due and harms no job.
     type: bool
@@ -81,7 +85,8 @@ def begin(host: Host, module: NodeModule) -> Activation:
     if not module.check_mode:
         return Activation(host, given["driver_root"], **options)
     overlay = with_files(host, unapplied.get("files", ()))
-    return Rehearsal.once_installed(overlay, given["driver_root"], unapplied.get("installed", {}), **options)
+    installed = unapplied.get("installed", {})
+    return Rehearsal.once_installed(overlay, given["driver_root"], installed, given["assume_idle"], **options)
 
 
 def activate(host: Host, module: NodeModule) -> dict[str, Any]:
@@ -120,6 +125,7 @@ def main() -> None:
         "configure_follows": {"type": "bool", "default": False},
         "left_out": {"type": "list", "elements": "str", "default": []},
         "plans": {"type": "dict", "default": {}},
+        "assume_idle": {"type": "bool", "default": False},
         "may_reboot": {"type": "bool", "default": False},
         "configuring": {"type": "list", "elements": "str", "default": []},
         **UNAPPLIED_OPTION,

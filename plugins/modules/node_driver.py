@@ -60,7 +60,7 @@ def foreseen(state: State, spec: InstallSpec, change: str, fabric: list[str]) ->
     installed: dict[str, Any] = {} if spec.source == ABSENT else {"fabric": fabric}
     if spec.source != EXISTING:
         installed["driver"] = actions.to_come(state, spec, version)
-    listed = [actions.of_change(state, spec, version, bool(change))]
+    listed = [actions.of_change(state, spec, version, change)]
     # Only the packages' own scripts know whether they leave these to us.
     listed.append(Action(REBUILD, "the initramfs", certain=False))
     if not spec.image:
@@ -86,7 +86,7 @@ def provide(host: Host, module: NodeModule) -> dict[str, Any]:
         return foreseen(state, spec, change, fabric_needs.components(state, variables))
     steps = Installation(host, state, spec, fetch, cache, spare_jobs).run()
     after = installed_state(host)
-    action = actions.of_change(state, spec, after.driver.library_version, actions.has_replaced(state, after))
+    action = actions.of_change(state, spec, after.driver.library_version, actions.replaced(state, after))
     return {**steps_taken(steps, [action] if steps else []), **cache.answer}
 
 

@@ -105,7 +105,7 @@ from typing import Any
 
 from ..module_utils.ansible_front import NodeModule, answer, diff
 from ..module_utils.base import values
-from ..module_utils.base.actions import as_result, reboots_due
+from ..module_utils.base.actions import as_result
 from ..module_utils.base.host import Host
 from ..module_utils.concerns.settings import apply as settings
 from ..module_utils.concerns.settings import changes, config
@@ -129,8 +129,9 @@ def converge(host: Host, module: NodeModule) -> dict[str, Any]:
     return {
         "changed": bool(changed),
         "changes": changed,
-        # After a real change, the activation finds the reboot on the node.
-        **as_result([*changes.actions(listed), *reboots_due(reasons if module.check_mode else ())]),
+        **as_result(changes.actions(listed)),
+        # After a real change, the activation finds these on the node.
+        "unapplied": {"reboot_reasons": reasons} if module.check_mode and reasons else {},
         "diff": diff("GPU settings", *sides),
         "unsupported": unsupported,
         "reboot_reasons": reasons,

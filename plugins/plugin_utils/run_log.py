@@ -13,7 +13,7 @@ from typing import Any, Mapping
 
 from ansible import constants
 
-from ..module_utils.base.actions import REBOOT_DUE, Action, merged
+from ..module_utils.base.actions import Action, merged
 
 
 class RunLog:
@@ -21,7 +21,10 @@ class RunLog:
         self._file = Path(constants.DEFAULT_LOCAL_TMP, f"gpunode-{hashlib.sha256(host.encode()).hexdigest()}.jsonl")
 
     def add(self, **entry: Any) -> None:
-        """Adds a module's `actions` and `unapplied`, or the `end` of a run."""
+        """Adds a module's `actions` and `unapplied`, or the `end` of a run.
+
+        `outdates` has a verb and a subject for each kind of earlier action that no longer holds.
+        """
         with self._file.open("a") as file:
             print(json.dumps(entry), file=file)
 
@@ -37,7 +40,11 @@ class RunLog:
         return entries[max(starts, default=0) :]
 
     def actions(self, last_run: bool = False) -> list[Action]:
-        return merged(Action(**each) for entry in self._entries(last_run) for each in entry.get("actions", ()))
+        found: list[Action] = []
+        for entry in self._entries(last_run):
+            found = [each for each in found if [each.verb, each.subject] not in entry.get("outdates", ())]
+            found += (Action(**each) for each in entry.get("actions", ()))
+        return merged(found)
 
     def end(self) -> Mapping[str, Any] | None:
         """How the last run ended, if it came to its end."""
@@ -49,5 +56,5 @@ class RunLog:
         return {
             "files": list({file["path"]: file for each in parts for file in each.get("files", ())}.values()),
             "installed": {name: value for each in parts for name, value in each.get("installed", {}).items()},
-            "reboot_reasons": [each.detail for each in self.actions() if each.verb == REBOOT_DUE],
+            "reboot_reasons": [reason for each in parts for reason in each.get("reboot_reasons", ())],
         }

@@ -73,7 +73,7 @@ def _with_end(actions: Sequence[Action], end: Mapping[str, Any] | None, check_mo
         return [*_row("FAILED", f"as shown above, so {rest}" if lines else "as shown above"), *lines]
     if end["skip"]:
         return [f"  {end['skip']}"]
-    label, remark = ("WILL FAIL", ", which the run does not mend") if check_mode else ("FAILED", "")
+    label, remark = ("WILL FAIL", ", which nothing in this plan is known to mend") if check_mode else ("FAILED", "")
     failing = _row(label, f"{', '.join(end['blocking'])}{remark}") if end["blocking"] else []
     return [*failing, *(lines or ["  no change"])]
 

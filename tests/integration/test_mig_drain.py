@@ -84,11 +84,13 @@ def test_a_slurm_job_is_awaited_and_the_node_returns_once_slurm_conf_fits(cluste
     limited = {**HALVES, **DRAIN, "nvidia_settings_power_limit": "min"}
     done = controller.provision(["n"], "--check", variables=limited)
     assert done.rc == 0 and "2 x 3g.40gb" in done.text, done.output
+    assert [each for each in ("DRAIN the node", "may RESTART slurmd", f"(Gres={CUT})") if each not in done.text] == []
     assert (shown(node), verify.snapshot(node)) == ("allocated none", before)
 
     node.run_expect([0], "systemd-run sh -c %s", END_ONCE_DRAINED)
     done = controller.provision(["n"], variables=limited)
     assert done.rc == 2 and f"The node stays drained: slurm.conf needs Gres={CUT}." in done.text, done.output
+    assert "DRAIN the node" in done.text and "RESUME DUE the node (slurm.conf needs" in done.text
     assert node.file("/tmp/ended").exists and "MIG" not in node.file("/tmp/seen").content_string
     assert (devices(node), shown(node)) == (["3g.40gb"] * 2, f"drained gpunode upgrade: slurm.conf needs Gres={CUT}")
 

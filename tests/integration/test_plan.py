@@ -139,3 +139,31 @@ def test_roles_alone_list_what_they_do_and_add_up_in_one_fact(boot):
         assert verify.snapshot(verify.connect("n")) == before
         run = controller.tasks(["n"], listed, *arguments, variables={"nvidia_modules_options": {"NVreg_EnableMSI": 0}})
         assert run.rc == 0 and run.text.count("RESTART docker.service") == 1, run.output
+
+
+def test_a_reboot_of_the_user_s_own_is_no_longer_due_after_the_next_role(boot):
+    boot("n", "stock-enabled")
+    due = "ansible_facts.gpunode_result.reboot_due"
+    listed = [
+        {"ansible.builtin.include_role": {"name": "gpunode.core.nvidia_modules"}},
+        {"ansible.builtin.assert": {"that": due}},
+        {
+            "ansible.builtin.reboot": {
+                "test_command": "systemctl list-jobs && (systemctl is-system-running --wait || true)"
+            }
+        },
+        {"ansible.builtin.include_role": {"name": "gpunode.core.nvidia_settings"}},
+        {"ansible.builtin.assert": {"that": f"not {due}"}},
+    ]
+    run = controller.tasks(["n"], listed, variables={"lab_ssh": True, "nvidia_modules_options": {"NVreg_EnableMSI": 0}})
+    assert run.rc == 0, run.output
+
+
+def test_a_bake_lists_its_seal_once_and_hosts_out_of_step_each_list_themselves(boot):
+    boot("builder", profile="none")
+    run = controller.playbook("gpunode.core.bake", ["builder"], "--check", variables={"gpunode_mode": "image"})
+    assert run.rc == 0 and run.output.count("Plan. Nothing was changed") == 1, run.output
+    assert plans.Run(run, {}).listed[2].startswith("  ERASE ")
+    boot("n", "stock-enabled")
+    run = controller.provision(["builder", "n"], "--check", env={"ANSIBLE_STRATEGY": "free"})
+    assert run.rc == 0 and "FAILED" not in run.output and run.text.count("'n:'") == 1, run.output

@@ -78,6 +78,8 @@ def merged(actions: Iterable[Action]) -> list[Action]:
     for action in actions:
         was_down = any(each.verb in (STOP, RESTART) and each.subject == action.subject for each in found)
         later = replace(action, verb=RESTART) if action.verb == START and was_down else action
+        if later.verb == REBOOT and later in found:  # each activation in check mode foresees the same one
+            continue
         found = [each for each in found if not _is_settled_by(each, later)]
         if later not in found and replace(later, certain=True) not in found:
             found.append(later)

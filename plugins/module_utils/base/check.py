@@ -52,7 +52,8 @@ class Check:
     shown_by_wait: bool = False  # a failure tells why `gpunode wait` gave up
     drains_node: bool = True  # `gpunode slurm-health` drains the node for a failure
     mended_by: str = ""  # a pattern for the start of a run's action that ends the fault, such as "load the driver"
-    mended_if: Callable[[Finding], bool] | None = None  # for a check that also finds faults which that action leaves
+    # For a check that also finds faults which that action leaves. It gets the state, the finding and the action.
+    mended_if: Callable[[Any, Finding, str], bool] | None = None
     explains: Sequence[str] = ()  # the ids of the faults that can follow directly from this one
     follows_if: Callable[[Any, Link], bool] | None = None  # whether the evidence ties this fault to a possible cause
     seen_as: Sequence[str] = ()  # the symptoms or errors that users meet

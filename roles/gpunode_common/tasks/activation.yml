@@ -8,6 +8,7 @@
     configure_follows: "{{ __gpunode_common_configure_follows }}"
     left_out: "{{ __gpunode_common_plan.left_out }}"
     plans: "{{ __gpunode_common_plan.for_activation }}"
+    assume_idle: "{{ __gpunode_common_plan.awaits_drain | default(false) }}"
     configuring: "{{ __gpunode_common_plan.roles.configure }}"
     may_reboot: "{{ __gpunode_common_may_reboot | default(gpunode_reboot) | bool }}"
   register: __gpunode_common_activation

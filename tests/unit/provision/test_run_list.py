@@ -5,9 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from plugins.module_utils.base.actions import NODE, Action, merged, reboots_due
+from plugins.module_utils.base.actions import NODE, Action, as_result, merged, reboots_due
+from plugins.module_utils.concerns.toolkit.state import Engine
 from plugins.plugin_utils import run_log, run_result, run_text
 from plugins.plugin_utils.recording import recorded
+from tests.unit.builders import HEALTHY, changed
 
 DOCKER = "docker.service"
 ENDED = {"skip": "", "blocking": []}
@@ -96,7 +98,7 @@ def log(tmp_path, monkeypatch):
 
 
 def record(subject, changed_when=(), collection="gpunode.core", **more):
-    variables = {"inventory_hostname": "../n", "ansible_collection_name": collection}
+    variables = {"inventory_hostname": "../n", "ansible_collection_name": collection, "ansible_facts": {}}
     return recorded(
         SimpleNamespace(changed_when=changed_when), variables, {"actions": [asdict(Action("write", subject))], **more}
     )
@@ -124,3 +126,21 @@ def test_the_last_unwritten_form_of_a_file_counts_and_stays_out_of_the_result(lo
     record("/a", unapplied={"files": [{"path": "/a", "content": "1"}], "installed": {"dcgm": True}})
     assert "unapplied" not in record("/a", unapplied={"files": [{"path": "/a"}]})
     assert log.unapplied() == {"files": [{"path": "/a"}], "installed": {"dcgm": True}, "reboot_reasons": []}
+
+
+def test_the_fact_follows_each_task_for_the_sake_of_a_rescue(log):
+    assert record("/a")["ansible_facts"]["gpunode_result"]["actions"] == ["write /a"]
+
+
+def test_a_reboot_that_check_mode_foresees_twice_does_not_settle_what_came_between():
+    reboot = Action("reboot", NODE, "options")
+    assert words(reboot, Action("restart due", "slurmd.service"), reboot)[1:] == ["restart due slurmd.service"]
+
+
+@pytest.mark.parametrize("seen_to", [True, False])
+def test_what_the_play_has_seen_to_between_two_roles_is_no_longer_due(log, seen_to):
+    log.add(**as_result([*reboots_due(["an earlier reason"]), Action("restart due", DOCKER)]))
+    engines = {"docker": Engine("docker", unit=DOCKER, restart_due=not seen_to)}
+    log.add(**run_result.still_due(changed(HEALTHY, pending={"module_options": not seen_to}, engine_details=engines)))
+    fact = run_result.as_fact(log.actions(), "unchecked")["gpunode_result"]
+    assert (len(fact["reboot_reasons"]), fact["restart_due"]) == ((0, []) if seen_to else (1, [DOCKER]))

@@ -14,7 +14,7 @@ from . import catalog
 
 @check(
     "dcgm.not_running",
-    mended_by="(re)?start nvidia-dcgm",
+    mended_by="(re)?start nvidia-dcgm|remove DCGM",
     latent=True,
     explains=["dcgm.no_metrics"],
     seen_as=["Unable to connect to host engine", "Host engine connection invalid/disconnected"],

@@ -12,13 +12,13 @@ from ...system.gpus.catalog import gpus
 from ...system.kernels.state import ModuleFile
 from ...system.packages.catalog import family
 from ...system.packages.catalog.platforms import EXISTING
-from . import kernel
+from . import existing, kernel
 from .running_jobs import HARMLESS_TO_UPDATE
 from .spec import ABSENT, InstallSpec
 
 DRIVER = "the driver"
 # For the checks whose faults these actions mend.
-INSTALLS = "(install|replace) the driver|change the packages of driver"
+INSTALLS = "(install|replace) the driver|(change the|replace) packages of driver"
 
 
 def version_to_come(state: State, spec: InstallSpec, change: str) -> str:
@@ -31,26 +31,31 @@ def version_to_come(state: State, spec: InstallSpec, change: str) -> str:
     return spec.version or spec.preferred or str(spec.branch)
 
 
-def has_replaced(before: State, after: State) -> bool:
-    """Whether the driver, or a package that running jobs use, has been replaced or removed."""
-    now = {name: each.version for name, each in after.platform.driver_packages.items()}
-    in_use = (name for name in before.platform.driver_packages if not family.matches(HARMLESS_TO_UPDATE, name))
-    moved = any(now.get(name) != before.platform.driver_packages[name].version for name in in_use)
-    swapped = (each.driver.library_version and each.driver.from_runfile for each in (before, after))
-    return moved or before.driver.library_version != after.driver.library_version or len(set(swapped)) > 1
+def replaced(before: State, after: State) -> str:
+    """What running jobs use and has been replaced or removed, in the words of the preview. Empty if nothing was."""
+    was, now = (
+        {name: each.version for name, each in state.platform.driver_packages.items()} for state in (before, after)
+    )
+    moved = sorted(name for name in was if was[name] != now.get(name) and not family.matches(HARMLESS_TO_UPDATE, name))
+    if moved:
+        return f"replace {', '.join(moved)}"
+    drivers = {(each.driver.library_version, each.driver.from_runfile) for each in (before, after)}
+    return "replace its files" if len(drivers) > 1 else ""
 
 
-def of_change(state: State, spec: InstallSpec, version: str, replaces: bool) -> Action:
+def of_change(state: State, spec: InstallSpec, version: str, change: str) -> Action:
     """`state` is from before the change, and `version` is the driver's after it."""
     present, new = state.driver.library_version, f"{version}, {spec.module_type} modules, source {spec.source}"
     if spec.source == ABSENT:
         return Action(REMOVE, DRIVER, present)
     if spec.source == EXISTING:
         names = ", ".join(each.name for each in spec.recipes[0].wants if not each.optional)
-        return Action(REPLACE if replaces else INSTALL, names, f"for driver {spec.version}")
+        return Action(REPLACE if change else INSTALL, names, f"for driver {spec.version}")
     if not present:
         return Action(INSTALL, DRIVER, new)
-    if replaces:
+    if change and (version, spec.module_type) == existing.installed(state):
+        return Action(REPLACE, f"packages of driver {present}", re.sub("^replace (or remove )?", "", change))
+    if change:
         return Action(REPLACE, DRIVER, f"{present} with {new}")
     return Action(CHANGE, f"the packages of driver {present}", "what is missing is added, built or held")
 

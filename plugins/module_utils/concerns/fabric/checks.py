@@ -14,6 +14,7 @@ from ...system.gpus.fabric_needs import for_hardware
 from ...system.gpus.state import SmiGpu
 from ...system.systemd import unit_logs
 from ...system.systemd.catalog import advice_on
+from ..driver.actions import INSTALLS
 from ..driver.checks.driver import PROVISION
 from .start import joined, objection
 
@@ -64,6 +65,7 @@ def versions(state: State, image: bool) -> Outcome:
 
 @check(
     "fabric.no_ib_umad",
+    mended_by=INSTALLS,
     needs=Needs.FILES,
     takes_image=True,
     latent=True,
@@ -92,7 +94,7 @@ def umad(state: State, image: bool) -> Outcome:
 
 @check(
     "fabric.not_installed",
-    mended_by="install .*(fabric-?manager|nvlsm|imex)|(install|replace) the driver",
+    mended_by=f"install .*(fabric-?manager|nvlsm|imex)|{INSTALLS}",
     blocks_ready=True,
     explains=["health.cuda_failed", "fabric.not_running", "fabric.not_registered"],
     seen_as=["Error 802: system not yet initialized", "NV_WARN_NOTHING_TO_DO"],

@@ -2,11 +2,12 @@
 
 from ...base.check import check
 from ...base.errors import NodeError
-from ...base.finding import FAIL, PASS, SKIP, Outcome
+from ...base.finding import FAIL, PASS, SKIP, Finding, Outcome
 from ...base.layout import READY_TARGET
 from ...node_state import State
 from ...system.gpus import readings, reset_fixes
 from ...system.gpus.evidence import by_gpu, faults, health, not_reported
+from ...system.gpus.numbering import gpus_named
 from ...system.gpus.state import SmiGpu
 from ...system.stored_config.catalog import MIG
 from ...system.systemd import unit_logs
@@ -51,7 +52,18 @@ def mode_pending(state: State) -> Outcome:
     return Outcome(FAIL, "A change of MIG mode has not taken effect.", evidence, fix)
 
 
-@check("mig.no_instances", blocks_run=False, seen_as=["No MIG devices found", "MIG devices disappear after a reboot"])
+def _fills_every_gpu(state: State, finding: Finding, action: str) -> bool:
+    empty = {index for index, gpu in enumerate(state.smi.gpus) if gpu.mig and not gpu.mig_devices}
+    return empty <= gpus_named(action) and "no device" not in action
+
+
+@check(
+    "mig.no_instances",
+    mended_by="change the MIG layout",
+    mended_if=_fills_every_gpu,
+    blocks_run=False,
+    seen_as=["No MIG devices found", "MIG devices disappear after a reboot"],
+)
 def no_instances(state: State) -> Outcome:
     """A GPU is in MIG mode and has no instance, so CUDA cannot use it. Instances never outlast a reboot."""
     if UNIT in state.systemd.jobs:
@@ -69,7 +81,7 @@ def no_instances(state: State) -> Outcome:
 
 @check(
     "mig.layout_differs",
-    mended_by="change the MIG layout",
+    mended_by="change the MIG layout|(write|delete) /etc/gpunode/mig.json",
     explains=["mig.no_instances", "boot.failed_unit", "boot.not_ready"],
     seen_as=["Failed to create GPU instances: Insufficient Resources", "MIG devices differ after a reboot"],
 )
@@ -100,6 +112,7 @@ def as_declared(state: State) -> Outcome:
 
 @check(
     "mig.two_managers",
+    mended_by="delete /etc/gpunode/mig.json",
     latent=True,
     explains=["mig.layout_differs"],
     seen_as=["The MIG layout goes back to all-disabled"],

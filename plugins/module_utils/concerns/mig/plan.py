@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, replace
 from typing import Any, Mapping, Sequence
 
@@ -96,7 +97,8 @@ def plan(state: State, variables: dict[str, Any]) -> MigPlan:
         and not state.mig_managers
         and layout.differing(state, entries)
     ):
-        planned = _plan(state, {**variables, "nvidia_mig_layout": as_data(entries)})
+        with contextlib.suppress(NodeError):  # a GPU may be gone. The unit then fails, and the doctor says why
+            planned = _plan(state, {**variables, "nvidia_mig_layout": as_data(entries)})
     if not variables["interrupt_jobs"]:
         _require_no_jobs(state, entries)
     return replace(

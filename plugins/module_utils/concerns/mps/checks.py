@@ -54,7 +54,7 @@ def alone(state: State) -> Outcome:
 
 @check(
     "mps.not_running",
-    mended_by="(re)?start gpunode-mps",
+    mended_by="(re)?start gpunode-mps|delete /etc/gpunode/mps.json",
     explains=["boot.failed_unit", "boot.not_ready", "mps.mode_left"],
     seen_as=["Cannot find MPS control daemon process", "Jobs run without MPS and its limits"],
 )
@@ -75,7 +75,11 @@ def running(state: State) -> Outcome:
     return Outcome(FAIL, "The MPS control daemon does not answer.", evidence, fix)
 
 
-@check("mps.limits_differ", mended_by="change MPS", seen_as=["No default pinned memory limit set for the device!"])
+@check(
+    "mps.limits_differ",
+    mended_by="change MPS|(write|delete) /etc/gpunode/mps.json",
+    seen_as=["No default pinned memory limit set for the device!"],
+)
 def limits(state: State) -> Outcome:
     """The daemon has other limits, GPUs or another directory than those declared, or a GPU that it serves is no
     longer exclusive (a warning).

@@ -52,7 +52,20 @@ def _units_follow(state: State, link: Link) -> bool:
     return explained and any(_can_fail(state, link.cause, unit) for unit in failed)
 
 
-@check("boot.failed_unit", rank=Rank.SYMPTOM, explains=["boot.not_ready"], follows_if=_units_follow)
+def _only_the_wait_failed(state: State, finding: Finding, action: str) -> bool:
+    """With no other fault to explain it, its cause is gone. Any other unit may well fail again."""
+    ours = {*state.systemd.own_units, *state.persistenced.all_units}
+    return {unit for unit in ours if state.systemd.active.get(unit) == "failed"} == {layout.READY_SERVICE}
+
+
+@check(
+    "boot.failed_unit",
+    mended_by="start the gpunode units",
+    mended_if=_only_the_wait_failed,
+    rank=Rank.SYMPTOM,
+    explains=["boot.not_ready"],
+    follows_if=_units_follow,
+)
 def failed_units(state: State) -> Outcome:
     """One of the collection's units, or one that runs nvidia-persistenced, has failed. It is a warning
     for a unit of DCGM, MPS, MIG or the vGPU licence that the collection did not set up.

@@ -12,7 +12,7 @@ from .catalog import COMPUTE, LOCKS, UNIT
 
 @check(
     "health.settings_drift",
-    mended_by=r"change \w+ of GPU",
+    mended_by=r"change \w+ of GPU|(write|delete) /etc/gpunode/settings.json",
     seen_as=["The power limit or the clocks are back at their defaults", "Treating as warning and moving on"],
 )
 def drift(state: State) -> Outcome:

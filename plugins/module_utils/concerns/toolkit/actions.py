@@ -37,11 +37,15 @@ def done(before: Platform, after: Platform) -> list[Action]:
     return [Action(INSTALL, TOOLKIT, versions(after)[0].partition("-")[0]), *replaced]
 
 
-def of_engine(engine: Engine, files: Mapping[str, bytes | None], outcome: Mapping[str, Any]) -> list[Action]:
+def of_engine(
+    engine: Engine, files: Mapping[str, bytes | None], outcome: Mapping[str, Any], awaits_drain: bool
+) -> list[Action]:
     listed = [Action(DELETE if data is None else WRITE, path) for path, data in files.items()]
     work = "; ".join(outcome["work"])
     if outcome["restarted"]:
         listed.append(Action(RESTART, engine.unit, work and f"despite {work}"))
+    elif outcome["restart_due"] and work and awaits_drain:
+        listed.append(Action(RESTART, engine.unit, "if the drain leaves it idle", certain=False))
     elif outcome["restart_due"]:
         listed.append(Action(RESTART_DUE, engine.unit, work and f"put off for {work}"))
     return listed

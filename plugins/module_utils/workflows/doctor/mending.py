@@ -8,17 +8,17 @@ from typing import Sequence
 from ...base import causes
 from ...base.check import DECLARED
 from ...base.finding import FAIL, WARN, Finding
+from ...node_state import State
 
 
-def _is_mended(finding: Finding, planned: Sequence[str]) -> bool:
+def _is_mended(state: State, finding: Finding, planned: Sequence[str]) -> bool:
     check = DECLARED[finding.id]
-    if not check.mended_by or (check.mended_if and not check.mended_if(finding)):
-        return False
-    return any(re.match(check.mended_by, action) for action in planned)
+    matching = (action for action in planned if check.mended_by and re.match(check.mended_by, action))
+    return any(not check.mended_if or check.mended_if(state, finding, action) for action in matching)
 
 
-def mended(findings: Sequence[Finding], planned: Sequence[str]) -> list[Finding]:
+def mended(state: State, findings: Sequence[Finding], planned: Sequence[str]) -> list[Finding]:
     """The causes that one of these actions ends, and their effects. An effect stays for as long as its cause does."""
     faults = [each for each in causes.arranged(findings) if each.status in (FAIL, WARN)] if planned else []
-    ended = {each.id for each in faults if not each.caused_by and _is_mended(each, planned)}
+    ended = {each.id for each in faults if not each.caused_by and _is_mended(state, each, planned)}
     return [each for each in faults if (each.caused_by or each.id) in ended]

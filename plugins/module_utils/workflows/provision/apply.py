@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Callable, Collection, Mapping, Sequence
 
@@ -134,9 +135,13 @@ class Rehearsal(Activation):
         super().__init__(host, driver_root="", **options)
 
     @classmethod
-    def once_installed(cls, host: Host, driver_root: str, installed: Mapping[str, Any], **options: Any) -> Rehearsal:
+    def once_installed(
+        cls, host: Host, driver_root: str, installed: Mapping[str, Any], idle: bool = False, **options: Any
+    ) -> Rehearsal:
         """On the node as it would be with the packages that modules have said they would install."""
         state = hardware.with_smi(host, _read(host, driver_root))
+        if idle:
+            state = replace(state, systemd=replace(state.systemd, reload_would_break=()))
         return cls(host, reduce(lambda found, each: each.once_installed(found, installed), CONCERNS, state), **options)
 
     def _read(self, host: Host, driver_root: str) -> State:

@@ -338,7 +338,7 @@ def _blocks(state: State, boot: NextBoot) -> tuple[list[str], list[str]]:
 @boot_check(
     "driver.blocked",
     mended_by="write /etc/modprobe.d/gpunode.conf",
-    mended_if=lambda finding: finding.summary == NOT_BLOCKED,
+    mended_if=lambda state, finding, action: finding.summary == NOT_BLOCKED,
     explains=[
         "driver.nouveau",
         "driver.not_loaded",

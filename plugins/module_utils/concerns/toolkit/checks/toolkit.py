@@ -18,6 +18,7 @@ from ..engines import rules
 from ..packages import installed_version
 from ..state import RISK, STOPS, Engine, EngineFault
 
+LACKS_TOOLKIT = "Docker is configured for a container toolkit that is not installed."
 CONFIGURE = "Run the role gpunode.core.nvidia_container_toolkit."
 LEFT_OUT = "nvidia_container_toolkit_engines leaves {} alone."
 NO_TOOLKIT = "The container toolkit is not installed, or does not say its version."
@@ -68,6 +69,7 @@ def _explains_more(engine: Engine, faults: Sequence[EngineFault]) -> bool:
 @check(
     "toolkit.docker_config",
     mended_by=r"write \S*daemon.json|install the container toolkit",
+    mended_if=lambda state, finding, action: action.startswith("write") or finding.summary == LACKS_TOOLKIT,
     needs=Needs.FILES,
     seen_as=[
         "unknown or invalid runtime name: nvidia",
@@ -90,8 +92,7 @@ def docker_config(state: State) -> Outcome:
     if not docker.config_readable:
         return Outcome(SKIP, f"Only root can read {docker.config_file}.")
     if docker.runtime_configured and not state.toolkit.runtime:
-        summary = "Docker is configured for a container toolkit that is not installed."
-        return Outcome(FAIL, summary, [docker.config_file, "no nvidia-container-runtime"], CONFIGURE)
+        return Outcome(FAIL, LACKS_TOOLKIT, [docker.config_file, "no nvidia-container-runtime"], CONFIGURE)
     engine = state.engine_details.get(DOCKER, Engine(DOCKER))
     faults = rules.faults_of(state, engine)
     if _explains_more(engine, faults):

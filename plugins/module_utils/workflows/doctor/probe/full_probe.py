@@ -117,7 +117,7 @@ def diagnose(
     state = read_state(host, values.driver_root(driver_root) or None, image, cuda, cuda_kernel)
     findings = doctor.diagnose(state, image)
     reasons = summary.reboot_reasons(state, image)
-    mended = mending.mended(findings, planned)
+    mended = mending.mended(state, findings, planned)
     blocking = (each.id for each in doctor.blocking(state, image, bool(reasons), left_out))
     return {
         **report(causes.arranged(findings)),
