@@ -7,9 +7,11 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils.base.actions import STOP
 from ..module_utils.base.errors import NodeError
 from ..plugin_utils import mig_parted
 from ..plugin_utils.recording import recorded
+from ..plugin_utils.run_log import RunLog
 
 
 class ActionModule(ActionBase):
@@ -25,5 +27,8 @@ class ActionModule(ActionBase):
                 return {"failed": True, "msg": str(error)}
             except (OSError, UnicodeError) as error:
                 return {"failed": True, "msg": f"{path} cannot be read as UTF-8 text: {error}"}
-        result = self._execute_module("gpunode.core.nvidia_mig", arguments, task_vars=task_vars)
-        return recorded(self._task, task_vars, dict(result))
+        result = dict(self._execute_module("gpunode.core.nvidia_mig", arguments, task_vars=task_vars))
+        if self._task.check_mode and "actions" in result:  # a daemon that the run has stopped by now needs no pause
+            stopped = {each.subject for each in RunLog(task_vars["inventory_hostname"]).actions() if each.verb == STOP}
+            result["actions"] = [each for each in result["actions"] if each["subject"] not in stopped]
+        return recorded(self._task, task_vars, result)
