@@ -42,7 +42,9 @@ def test_only_a_change_with_consent_is_planned_with_a_drain(cut):
 
 
 def test_a_stored_layout_that_the_run_would_restore_drains_too(a100):
-    restoring = plan(declared(a100, HALVES), drain=True)
+    state = changed(declared(a100, HALVES), systemd={"own_units": (catalog.UNIT,)})
+    restoring = plan(state, drain=True)
+    assert plan(state).layout == restoring.layout and not plan(state).drain
     assert restoring.drain and restoring.layout[0]["devices"] == HALVES["devices"]
 
 
