@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from .base.finding import Waivers
+from .base.frozen import frozen
 from .base.setting import Setting
 from .base.unreadable import Unreadable
 from .concerns.apptainer.state import Apptainer
@@ -45,7 +46,7 @@ from .system.stored_config.state import StoredConfig
 from .system.systemd.state import Pending, Systemd, UnitLog
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     """The places that record a version, a path or an owner, which only the doctor compares."""
 
@@ -62,7 +63,7 @@ class Setup:
     gres_files: tuple[Setting, ...] = ()  # each device that Slurm's gres.conf gives this node
 
 
-@dataclass(frozen=True)
+@frozen
 class State:
     live: bool = True
     platform: Platform = field(default_factory=Platform)

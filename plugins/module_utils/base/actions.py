@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any, Iterable
+
+from .frozen import frozen
 
 # These disturb running work. A plan lists the verbs in this order.
 DISRUPTIVE = REBOOT, ERASE, DESTROY, RESET, DRAIN, INTERRUPT, REMOVE, REPLACE, STOP, RESTART = (
@@ -35,7 +37,7 @@ VERBS = (*DISRUPTIVE, *DUE, *CHANGES, *ROUTINE)
 NODE = "the node"
 
 
-@dataclass(frozen=True)
+@frozen
 class Action:
     """Nodes with equal actions are listed together, so none holds a process's id or a GPU's UUID."""
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Mapping, Union
 
 from . import layout
+from .frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class WriteFile:
     path: str
     content: str
     kind: str = field(default="write", init=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class RenderFile:
     """A file that the controller renders from one of the roles' templates."""
 
@@ -25,20 +26,20 @@ class RenderFile:
     kind: str = field(default="render", init=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class LinkFile:
     path: str
     target: str
     kind: str = field(default="link", init=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoveFile:
     path: str
     kind: str = field(default="remove", init=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallCommand:
     """The `gpunode` command, which the controller builds."""
 

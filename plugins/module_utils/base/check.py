@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass
 from enum import IntEnum
 from types import ModuleType
 from typing import Any, Callable, NamedTuple, Sequence
 
 from .finding import Finding, Outcome
+from .frozen import frozen
 
 
 class Needs(IntEnum):
@@ -36,7 +36,7 @@ class Link(NamedTuple):
     faults: Sequence[Finding]  # all that are present
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     id: str
     function: Callable[..., Any]

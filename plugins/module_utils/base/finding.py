@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from typing import Any, Iterable, Mapping, Sequence
+
+from .frozen import frozen
 
 PASS, WARN, FAIL, SKIP = "pass", "warn", "fail", "skip"
 SCHEMA = 1
 LIMITS = "image.limits"
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     id: str
     status: str
@@ -24,7 +26,7 @@ class Finding:
     waiver: Mapping[str, Any] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """What a check returns. With the check's id it becomes a finding."""
 
@@ -37,7 +39,7 @@ class Outcome:
         return Finding(id, self.status, self.summary, self.evidence, self.fix)
 
 
-@dataclass(frozen=True)
+@frozen
 class Waiver:
     id: str
     reason: str
@@ -52,7 +54,7 @@ class Waiver:
         return replace(fault, status=SKIP, waiver=waiver)
 
 
-@dataclass(frozen=True)
+@frozen
 class Waivers:
     entries: tuple[Waiver, ...] = ()
     error: str = ""  # why the node's file waives nothing

@@ -15,10 +15,10 @@ import stat
 import subprocess
 import tempfile
 import threading
-from dataclasses import dataclass
 from typing import IO, Callable, Iterator, Mapping, Sequence, cast
 
 from .errors import NodeError
+from .frozen import frozen
 from .layout import SYSTEM_PATH
 
 MAX_LINKS = 40
@@ -35,7 +35,7 @@ REFUSAL = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     rc: int
     out: str = ""

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from .frozen import frozen
 
 SPACE = re.compile(r"[ \t\r\n]*")
 COLON = re.compile(r"[ \t\r\n]*:[ \t\r\n]*")
 DECODER = json.JSONDecoder()
 
 
-@dataclass(frozen=True)
+@frozen
 class Style:
     indent: str
     newline: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     space: str  # the white space before it
     head: str  # an object's key and colon

@@ -12,10 +12,10 @@ import posixpath
 import re
 import stat
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from .errors import NodeError
+from .frozen import frozen
 from .host import MAX_LINKS
 
 FILE, DIRECTORY, LINK, SPECIAL = "file", "directory", "link", "special"
@@ -25,7 +25,7 @@ MAX_TEXT = 1024 * 1024
 MAX_STARS = 2  # before Python 3.9, fnmatch takes exponential time in their number
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     kind: str
     size: int = 0

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass
 from typing import Iterable
+
+from .frozen import frozen
 
 # In place of a key: the file's program cannot parse the line.
 UNPARSED = "not understood"
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting:
     file: str
     line: int  # 0 if it has no line of its own

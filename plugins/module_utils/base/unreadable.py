@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Generic, Sequence, TypeVar
+
+from .frozen import frozen
 
 # The field holds what could be seen without the file or command; or it holds only its default.
 DENIED, FAILED, UNRECORDED = "denied", "failed", "unrecorded"
@@ -11,7 +12,7 @@ NO_PROGRAM = "no_program"  # the machine that examines an image lacks it, which 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Unreadable:
     cause: str
     detail: str

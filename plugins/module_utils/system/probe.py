@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Callable, Iterable, Sequence, Tuple
 
+from ..base.frozen import frozen
 from ..base.host import Host
 from ..node_state import State
 from .gpus.probe.smi import DEFAULT_TIMEOUT
@@ -75,7 +76,7 @@ class Context:
         return Units(self.host)
 
 
-@dataclass(frozen=True)
+@frozen
 class Probe:
     name: str  # of the field that it fills
     read: Callable[[State], Any]
@@ -88,7 +89,7 @@ class Probe:
     if_denied: Doubts = ()  # without a row for what was denied, the whole field is in doubt
 
 
-@dataclass(frozen=True)
+@frozen
 class Addition:
     """A concern's share of `setup` or `pending`, the two fields that several concerns fill."""
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Dict, Mapping
 
 from ..base import values
 from ..base.errors import NodeError
+from ..base.frozen import frozen
 from ..base.redact import MASK
 from ..node_state import State
 
 Values = Dict[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     """What there is to go by when a role's variables are worked out for one node."""
 

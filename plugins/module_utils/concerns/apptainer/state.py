@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.user_namespaces.state import UserNamespaces
 
 
-@dataclass(frozen=True)
+@frozen
 class Apptainer:
     program: str = ""
     enabled: bool = False  # by an earlier run

@@ -6,10 +6,11 @@ import json
 import posixpath
 import re
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Iterator
 
 from ...base.finding import FAIL
+from ...base.frozen import frozen
 from ...base.text import numbers
 from ...system.gpus.catalog import cuda
 from . import state as found
@@ -20,7 +21,7 @@ FROM_ENVIRONMENT = (found.PRELOADED, found.VLLM, found.PATH)
 NOT_FROM_FILES = (*FROM_ENVIRONMENT, found.MAPPED, found.NGC)
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """What a remedy adds to the environment. Entries that lead to an unsuitable library always go."""
 

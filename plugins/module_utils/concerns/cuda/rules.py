@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from operator import eq, ge, gt, le, lt, ne
 from typing import Sequence
 
 from ...base.finding import FAIL, WARN
+from ...base.frozen import frozen
 from ...base.text import numbers
 from ...system.gpus.catalog import cuda
 from . import state as found
@@ -18,7 +18,7 @@ TOO_NEW, UNMET = "compat.runtime_too_new", "compat.unmet_requirement"
 COMPARISONS = {"=": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 
 
-@dataclass(frozen=True)
+@frozen
 class Fault:
     id: str
     status: str

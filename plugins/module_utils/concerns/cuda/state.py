@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 # How a container gets the driver: from the toolkit's prestart hook, from CDI, or it has it already.
 LEGACY, CDI, AS_IS = "legacy", "cdi", "none"
@@ -15,7 +17,7 @@ STUB, BROKEN, LOOP = "stub", "broken", "loop"
 LOGINS, CALLER = "/etc/environment", "this command's environment"
 
 
-@dataclass(frozen=True)
+@frozen
 class Library:
     path: str
     file: str = ""  # with every link followed
@@ -27,7 +29,7 @@ class Library:
     setting: str = ""  # the entry of the variable, or the file, that names it
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     route: str
     candidates: tuple[Library, ...] = ()  # in the loader's order
@@ -35,7 +37,7 @@ class Search:
     beside_driver: Library | None = None  # what libcuda.so.1 is in that file's directory
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """An image, a root file system, a process, or the host itself."""
 
@@ -52,7 +54,7 @@ class Subject:
     script: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """The host. What is empty is not known."""
 
@@ -64,7 +66,7 @@ class Target:
     compat_mode: str = "ldconfig"
 
 
-@dataclass(frozen=True)
+@frozen
 class Cuda:
     target: Target | None = None
     host: tuple[Subject, ...] = ()

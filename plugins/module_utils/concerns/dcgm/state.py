@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Dcgm:
     program: str = ""
     units: dict[str, str] = field(default_factory=dict)  # unit -> its file
@@ -16,7 +18,7 @@ class Dcgm:
     library_uncached: bool = False  # so that our exporter would not start
 
 
-@dataclass(frozen=True)
+@frozen
 class Metrics:
     """What the exporter answers."""
 
@@ -25,7 +27,7 @@ class Metrics:
     uuids: tuple[str, ...] = ()  # of the GPUs that have a sample
 
 
-@dataclass(frozen=True)
+@frozen
 class Listen:
     address: str
     port: int

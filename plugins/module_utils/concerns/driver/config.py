@@ -6,11 +6,11 @@ Each variable of NVIDIA's role nvidia.nvidia_driver is translated, or refused wi
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from ...base import values
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...system.gpus.catalog import gpus
 from ...system.packages.catalog import branches, family, platforms
 from .spec import ABSENT
@@ -41,7 +41,7 @@ ONLY_WITH_DNF = ("epel_package", "epel_repo_key")
 UNSET = {"state": "present", "source": "auto", "module_type": "auto", "manage_repositories": "true"}
 
 
-@dataclass(frozen=True)
+@frozen
 class DriverConfig:
     absent: bool
     source: str

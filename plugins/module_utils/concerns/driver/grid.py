@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Mapping, Sequence
 
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...node_state import State
 from ...system.gpus.catalog import gpus, grid, machines
 from ...system.gpus.catalog.daemons import GRID_PROGRAM
@@ -17,7 +17,7 @@ from ...system.packages.catalog.family import VERSION
 TWO_IMAGES = "No one driver serves both: bake two images, each with its own gpunode_target_gpus."
 
 
-@dataclass(frozen=True)
+@frozen
 class GridNeed:
     subject: str  # the target or the GPU that has the need
     edition: grid.Edition | None  # unknown outside the clouds

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...system.gpus.catalog import gpus
 from ...system.packages.catalog import branches, platforms
 from ...system.packages.catalog.family import version_key
 from .config import DriverConfig
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     source: str = ""
     branch: int = 0
     module_type: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Demands:
     device_ids: tuple[str, ...] = ()
     fabric: tuple[str, ...] = ()

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.packages.repositories import Repositories
 
 ABSENT = "absent"
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageRequirement:
     """A package that the driver needs."""
 
@@ -22,7 +23,7 @@ class PackageRequirement:
     former_name: str = ""  # will do as well, at the same version
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageSet:
     """One way to get the driver, such as with DKMS or with precompiled modules."""
 
@@ -30,7 +31,7 @@ class PackageSet:
     precompiled: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Signing:
     required: bool = False
     key: str = ""
@@ -38,14 +39,14 @@ class Signing:
     given: bool = False  # the pair is the user's, not DKMS's own
 
 
-@dataclass(frozen=True)
+@frozen
 class Runfile:
     url: str = ""
     sha256: str = ""
     edition: str = ""  # what follows the version in its name, such as -grid-azure
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallSpec:
     """What to install. upgrade.json stores these fields and those of their types, so their names must stay."""
 

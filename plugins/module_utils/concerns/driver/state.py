@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ...base.frozen import frozen
 from ...system.permissions.state import Access
 
 
-@dataclass(frozen=True)
+@frozen
 class Updates:
     """Unattended upgrades."""
 
@@ -15,7 +14,7 @@ class Updates:
     spared: tuple[str, ...] = ()  # patterns for the start of a package's name
 
 
-@dataclass(frozen=True)
+@frozen
 class Sources:
     """Of NVIDIA's apt repositories."""
 
@@ -24,14 +23,14 @@ class Sources:
     closed_keys: tuple[Access, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class DkmsModule:
     name: str
     version: str
     lost_source: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     """What it takes to make the module for the kernel that will boot."""
 
@@ -43,7 +42,7 @@ class Build:
     autoinstall_off: bool = False  # DKMS builds for no new kernel. This is always read
 
 
-@dataclass(frozen=True)
+@frozen
 class Library:
     """One of the driver's, such as libcuda, in its directory."""
 

@@ -6,11 +6,12 @@ import contextlib
 import json
 import re
 import shlex
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Any, Mapping, Sequence
 
 from ...base import values
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...base.redact import quoted, scrubbed
 from ...system.packages import releases
 from ...system.packages.catalog.platforms import EXISTING
@@ -20,7 +21,7 @@ from . import catalog, conf
 SETTINGS = "enroot_config"
 
 
-@dataclass(frozen=True)
+@frozen
 class EnrootConfig:
     version: str = ""  # empty to keep what is installed
     take_over: bool = False

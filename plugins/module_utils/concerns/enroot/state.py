@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.user_namespaces.state import UserNamespaces
 
 
-@dataclass(frozen=True)
+@frozen
 class Plugin:
     """A pyxis that Slurm's plugin stack names."""
 
@@ -18,7 +19,7 @@ class Plugin:
     built_for: str = ""  # Slurm's release, such as 24.11
 
 
-@dataclass(frozen=True)
+@frozen
 class Slurm:
     prefix: str = ""  # empty where it is not installed
     release: str = ""
@@ -31,7 +32,7 @@ class Slurm:
     jobs: tuple[str, ...] = ()  # read only where there is enroot or our pyxis
 
 
-@dataclass(frozen=True)
+@frozen
 class Enroot:
     program: str = ""
     enabled: bool = False  # by an earlier run

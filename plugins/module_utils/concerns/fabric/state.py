@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...base.setting import Setting
 from ...system.gpus.catalog.fabric import MANAGER
 from ...system.gpus.state import PciDevice
 
 
-@dataclass(frozen=True)
+@frozen
 class FabricUnit:
     file: str = ""
     masked: bool = False
@@ -19,7 +20,7 @@ class FabricUnit:
     pause: float | None = None  # the seconds that it was down before that start, if it had run earlier in this boot
 
 
-@dataclass(frozen=True)
+@frozen
 class Fabric:
     # Component -> the driver version that it is made for; empty when that is unknown, and for nvlsm.
     installed: dict[str, str] = field(default_factory=dict)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Gpudirect:
     symbols: tuple[str, ...] = ()  # of DMA-BUF and of peer memory, those that the running kernel's modules export
     verbs_version: int | None = None  # the 14 of libibverbs.so.1.14.44.0

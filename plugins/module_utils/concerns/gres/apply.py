@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import glob
 import posixpath
-from dataclasses import dataclass
 from typing import Sequence
 
+from ...base.frozen import frozen
 from ...base.host import Host
 from ...base.records import read_whole, unreadable
 from ...node_state import State
@@ -23,7 +23,7 @@ from .config import GresConfig
 from .state import GresFile
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     path: str
     before: str

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, Mapping
 
 from ...base import values
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 
 PREFIX = "slurm_gres_"
 AUTO, NONE, SOCKET, NUMA = "auto", "none", "socket", "numa"
@@ -15,7 +16,7 @@ FAIL, REPLACE = "fail", "replace"
 WHOLE_GPU = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class GresConfig:
     path: str = ""  # empty for the file beside slurm.conf
     type: str = AUTO

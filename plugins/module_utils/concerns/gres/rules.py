@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...base.text import is_before
 from ...system.gpus.state import SmiGpu
 from ..mig.layout import UNKNOWN_MINOR
@@ -22,7 +22,7 @@ CAPABILITY = "/dev/nvidia-caps/nvidia-cap"
 UNKNOWN_CAPABILITY = f"{CAPABILITY}N"
 
 
-@dataclass(frozen=True)
+@frozen
 class Device:
     """What Slurm counts as one GPU."""
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from .catalog import ABSENT
 
 # In place of a Setting's key, for the node's Gres= in slurm.conf: it has so many GPUs that slurmd is to detect, or it
@@ -11,7 +12,7 @@ from .catalog import ABSENT
 DETECTED, SHORT = "to detect", "short"
 
 
-@dataclass(frozen=True)
+@frozen
 class CpuGroup:
     """A socket or a NUMA node: the kernel's numbers of its threads, and how many cores they are."""
 
@@ -19,7 +20,7 @@ class CpuGroup:
     cores: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Topology:
     # In Slurm's order.
     sockets: tuple[CpuGroup, ...] = ()
@@ -30,7 +31,7 @@ class Topology:
     declared_cores: tuple[int, ...] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class GresFile:
     path: str
     ownership: str = ABSENT
@@ -38,13 +39,13 @@ class GresFile:
     network_file_system: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Gres:
     file: GresFile
     topology: Topology
 
 
-@dataclass(frozen=True)
+@frozen
 class Slurmd:
     """The running slurmd, against the gres.conf that it read as it started."""
 

@@ -1,6 +1,6 @@
 """The CUDA driver's errors that a node can cause: the names of cuda.h, what they mean here, and the way out."""
 
-from dataclasses import dataclass
+from ...base.frozen import frozen
 
 OUT_OF_MEMORY, JIT_COMPILER_NOT_FOUND, SYSTEM_NOT_READY = 2, 221, 802
 RESET = "Look for an Xid in `dmesg`, drain the node and reboot it. If the error returns, have the GPU replaced."
@@ -17,7 +17,7 @@ HMM_OFF = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class CudaError:
     name: str
     meaning: str

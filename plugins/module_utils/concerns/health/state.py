@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 LOG_IS_CUT = "The kernel log no longer reaches back to the loading of the driver."
 
 
-@dataclass(frozen=True)
+@frozen
 class Event:
     """The last of the kernel's messages of one kind and code about one device."""
 
@@ -21,7 +23,7 @@ class Event:
     seconds: float | None = None  # since the boot
 
 
-@dataclass(frozen=True)
+@frozen
 class KernelLog:
     unread: str = "The kernel log was not read."
     events: tuple[Event, ...] = ()
@@ -29,7 +31,7 @@ class KernelLog:
     uptime: float | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Attempt:
     """How far the CUDA check came on one GPU or, with no address, before it came to any.
 
@@ -43,14 +45,14 @@ class Attempt:
     detail: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class CudaRun:
     not_run: str = "The CUDA check was not run."
     attempts: tuple[Attempt, ...] = ()
     spared: dict[str, str] = field(default_factory=dict)  # address -> why
 
 
-@dataclass(frozen=True)
+@frozen
 class Sharing:
     """Who shares or holds the GPUs. It is read only when a GPU's mode calls for it."""
 
@@ -59,7 +61,7 @@ class Sharing:
     holders: tuple[str, ...] = ()  # programs with a GPU open
 
 
-@dataclass(frozen=True)
+@frozen
 class Inforom:
     """What nvidia-smi's plain table says of the GPUs' infoROMs."""
 
@@ -67,7 +69,7 @@ class Inforom:
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Health:
     log: KernelLog = field(default_factory=KernelLog)
     cuda: CudaRun = field(default_factory=CudaRun)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...base.setting import Setting
 from .catalog import KERNEL_DEFAULT
 
 
-@dataclass(frozen=True)
+@frozen
 class Limit:
     kib: int = KERNEL_DEFAULT
     source: str = "the kernel's default"
 
 
-@dataclass(frozen=True)
+@frozen
 class Process:
     pid: int
     name: str
@@ -23,7 +24,7 @@ class Process:
     hard: int
 
 
-@dataclass(frozen=True)
+@frozen
 class UnitLimit:
     """The soft limit on locked memory with which a unit would start."""
 
@@ -33,7 +34,7 @@ class UnitLimit:
     overridden: bool = False  # `theirs` is from a drop-in that comes after ours
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoveIpc:
     theirs: bool = False  # without our drop-in
     own: bool = False  # our drop-in is there
@@ -42,7 +43,7 @@ class RemoveIpc:
     running: bool | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     pam_lines: tuple[Setting, ...] = ()  # for memlock and stack, in the order read. A key is `DOMAIN TYPE ITEM`
     without_pam: dict[str, str] = field(default_factory=dict)  # a unit of logins -> why pam_limits is left out
@@ -58,7 +59,7 @@ class Limits:
         return self.units.get(name, UnitLimit())
 
 
-@dataclass(frozen=True)
+@frozen
 class JobLimits:
     """What only the doctor reads. Processes that may lock any amount, with CAP_IPC_LOCK, are left out."""
 

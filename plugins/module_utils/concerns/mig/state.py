@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.gpus.state import Holder, SmiGpu
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     """A kind of GPU instance. It takes `size` places of the GPU's memory, from one of `starts` on."""
 
@@ -19,7 +20,7 @@ class Profile:
     engines: tuple[int, ...] = ()  # decoders, encoders, JPEG and optical flow
 
 
-@dataclass(frozen=True)
+@frozen
 class Instance:
     """A GPU instance, with the slices of each compute instance in it. Only one that exists has an id."""
 
@@ -30,7 +31,7 @@ class Instance:
     id: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Board:
     """A GPU as a change of layout must know it."""
 
@@ -47,7 +48,7 @@ class Board:
         return f"GPU {self.index} ({self.gpu.address})"
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """One line of a layout."""
 

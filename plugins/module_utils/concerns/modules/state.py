@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...base.setting import Setting
 
 
-@dataclass(frozen=True)
+@frozen
 class Peermem:
     wanted: bool = False  # whatever the hardware
     rdma: bool = False
     gpudirect: str = ""  # auto or peermem, if rdma_gpudirect has asked for the unit
 
 
-@dataclass(frozen=True)
+@frozen
 class Loading:
     options: tuple[Setting, ...] = ()  # the nvidia module's, in modprobe's order
     parameters: dict[str, str] = field(default_factory=dict)  # of the loaded module

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from typing import Any
 
 from ...base import values
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...base.stored import Restorer
 from ...node_state import State
 from ...system.gpus import gpu_choice
@@ -23,7 +24,7 @@ MIB = {"m": 1, "g": 1024}
 MAX_DIRECTORY = 80
 
 
-@dataclass(frozen=True)
+@frozen
 class MpsConfig:
     """What /etc/gpunode/mps.json holds."""
 

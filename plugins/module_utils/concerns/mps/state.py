@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.gpus.catalog.daemons import MPS_UNIT
 from ...system.gpus.state import Holder
 from . import catalog
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     active_thread_percentage: float = 100.0
     pinned_memory_mib: dict[str, int] = field(default_factory=dict)  # by UUID, for the GPUs that have one
 
 
-@dataclass(frozen=True)
+@frozen
 class Session:
     """What our daemon was given. Each thing is recorded before it is done, so that it can always be undone."""
 
@@ -26,14 +27,14 @@ class Session:
     exact_mib: dict[str, int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Server:
     pid: int
     status: str = ""  # empty with a daemon that is too old to tell
     clients: tuple[Holder, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Mps:
     control: str = ""
     server: str = ""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...base.setting import Setting
 from ...system.pcie.state import Place
 
 
-@dataclass(frozen=True)
+@frozen
 class Nccl:
     """What the plan needs of /etc/nccl.conf. Only the variables of NCCL and libfabric are listed."""
 
@@ -17,7 +18,7 @@ class Nccl:
     rewritten_by: str = ""  # a unit that writes it at each boot
 
 
-@dataclass(frozen=True)
+@frozen
 class Address:
     interface: str
     address: str
@@ -26,7 +27,7 @@ class Address:
     default_route: bool = False  # the interface has one
 
 
-@dataclass(frozen=True)
+@frozen
 class TopologyFile:
     path: str = ""  # empty if NCCL has none to read
     fault: str = ""
@@ -34,7 +35,7 @@ class TopologyFile:
     places: dict[str, Place] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Partition:
     """The entry of an InfiniBand port's table of partition keys that NCCL takes."""
 
@@ -42,7 +43,7 @@ class Partition:
     usable: int | None = None  # the index of an entry with full membership
 
 
-@dataclass(frozen=True)
+@frozen
 class NcclJob:
     """What NCCL finds in a job that the caller starts outside a container."""
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...base.setting import Setting
 
 # What is at fault: a vendor's module, its signature, a module that comes with the kernel, or the initramfs.
 MODULE, SIGNATURE, IN_TREE, INITRAMFS = "module", "signature", "in_tree", "initramfs"
 
 
-@dataclass(frozen=True)
+@frozen
 class BootEntry:
     """The boot loader's default."""
 
@@ -19,7 +20,7 @@ class BootEntry:
     initrds: tuple[str, ...] = ()  # file names
 
 
-@dataclass(frozen=True)
+@frozen
 class ModuleInfo:
     path: str
     version: str = ""
@@ -31,7 +32,7 @@ class ModuleInfo:
     damage: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Initramfs:
     path: str = ""
     damage: str = ""
@@ -42,7 +43,7 @@ class Initramfs:
     host_only: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Loss:
     """Something that the node uses now, and would be without after the next boot."""
 
@@ -51,7 +52,7 @@ class Loss:
     dkms: str = ""  # name/version of what is to be built again
 
 
-@dataclass(frozen=True)
+@frozen
 class BootUnit:
     """A unit that has to do with the GPUs."""
 
@@ -62,7 +63,7 @@ class BootUnit:
     needs_network: str = ""  # the program that it runs without waiting for the network
 
 
-@dataclass(frozen=True)
+@frozen
 class NextBoot:
     entry: BootEntry = field(default_factory=BootEntry)
     unified_kernel: bool = False

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ...base.frozen import frozen
 from .catalog import UNFINISHED
 
 
-@dataclass(frozen=True)
+@frozen
 class Patch:
     stage: str = ""
     kernel: str = ""  # the new one, if there was one

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.pcie.state import Place
 
 
-@dataclass(frozen=True)
+@frozen
 class Pcie:
     iommu: str = ""  # the mode for the GPUs and the adapters: off, passthrough, translating or unknown
     pairs: int = 0  # of a GPU and an adapter below one switch

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...base.layout import OWNER, PASS_THROUGH, STANDBY_SERVICE, STOCK_UNIT
 
 
-@dataclass(frozen=True)
+@frozen
 class Daemon:
     pid: int
     unit: str = ""
@@ -15,7 +16,7 @@ class Daemon:
     in_container: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Owner:
     """A unit that runs nvidia-persistenced, described as its vendor shipped it."""
 
@@ -32,7 +33,7 @@ class Owner:
     came_up_empty: bool = False  # it had its turn in this boot, did not fail, and left no daemon
 
 
-@dataclass(frozen=True)
+@frozen
 class Persistenced:
     daemons: tuple[Daemon, ...] = ()
     owners: tuple[Owner, ...] = ()

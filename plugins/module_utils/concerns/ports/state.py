@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     uptime: int = 0  # in seconds
     counters: dict[str, dict[str, int]] = field(default_factory=dict)  # by port, as in mlx5_0:1, and by file
 
 
-@dataclass(frozen=True)
+@frozen
 class Ports:
     now: Reading = field(default_factory=Reading)
     earlier: Reading | None = None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ...base import values
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...node_state import State
 from ...system.adapters.catalog import AMAZON, MELLANOX
 from ...system.packages.catalog.family import version_key
@@ -23,7 +24,7 @@ DEFAULTS = {
 VENDORS = {DOCA: MELLANOX, EFA: AMAZON}
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     source: str  # distro, doca or efa
     version: str = ""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.gpus.state import Holder
 
 
-@dataclass(frozen=True)
+@frozen
 class Record:
     """What the role installed. It is written before the change, and marked `complete` after it."""
 
@@ -18,7 +19,7 @@ class Record:
     complete: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Provider:
     """The library through which libibverbs drives one kind of device."""
 
@@ -28,7 +29,7 @@ class Provider:
     others: tuple[str, ...] = ()  # files in its place, which are for another libibverbs
 
 
-@dataclass(frozen=True)
+@frozen
 class Rdma:
     kind: str = ""  # distro, mlnx_ofed, doca or efa; empty without a stack
     version: str = ""  # rdma-core's, OFED's, DOCA's or the EFA installer's

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Interface:
     name: str
     addresses: tuple[str, ...] = ()  # IPv4, each with its prefix length
@@ -17,7 +19,7 @@ class Interface:
     sysctls: dict[str, int] = field(default_factory=dict)  # as they apply
 
 
-@dataclass(frozen=True)
+@frozen
 class Roce:
     mtu: dict[str, int] = field(default_factory=dict)  # of each RoCE interface
     # Those, and the interfaces that share a subnet with one. None if `ip` did not answer.

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Collection
+
+from ...base.frozen import frozen
 
 GOOGLE_MARK = "# Added by Google"
 GOOGLE_METADATA = "metadata.google.internal"
 
 
-@dataclass(frozen=True)
+@frozen
 class AzureLaunch:
     """What Azure was told to give the instance."""
 

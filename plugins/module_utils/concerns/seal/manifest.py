@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import uuid
-from dataclasses import dataclass
 from typing import Any, Sequence
 from urllib.parse import quote
 
+from ...base.frozen import frozen
 from ...base.layout import COLLECTION_VERSION
 from ...node_state import State
 from ...system.gpus.catalog import gpus
@@ -23,7 +23,7 @@ FABRIC = {"fabric_manager": MANAGER, "imex": IMEX}
 VENDORS = {"rhel": "redhat"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Limit:
     id: str
     machines_with: str  # in a few words, for the verdict

@@ -6,9 +6,10 @@ import base64
 import binascii
 import hashlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Collection, Iterator
 
+from ...base.frozen import frozen
 from .clouds import GOOGLE_MARK
 
 FINGERPRINT = r"SHA256:[A-Za-z0-9+/]{43}"
@@ -19,7 +20,7 @@ PACKER_COMMENT = r"packer_[0-9a-f]{8}-[0-9a-f-]+(?: \S+)?|packer Azure Deploymen
 CLOUD_INIT_OPTION = "Please login as the user"
 
 
-@dataclass(frozen=True)
+@frozen
 class Key:
     fingerprint: str
     comment: str = ""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...system.gpus.state import Holder
 
 
-@dataclass(frozen=True)
+@frozen
 class Trace:
     kind: str
     path: str
@@ -15,14 +16,14 @@ class Trace:
     detail: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Identity:
     # An image that is mounted or sealed. Any other system is a machine, or a builder, and rightly has an identity.
     finished: bool = False
     traces: tuple[Trace, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Seal:
     """What a seal is asked to do."""
 
@@ -34,7 +35,7 @@ class Seal:
     remove_credentials: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     present: bool = False
     error: str = ""
@@ -44,7 +45,7 @@ class Manifest:
     kept: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Installed:
     """Any package, as an SBOM lists it."""
 
@@ -55,7 +56,7 @@ class Installed:
     source: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Workloads:
     gpu_work: tuple[Holder, ...] = ()
     containers: tuple[Holder, ...] = ()  # one process of each

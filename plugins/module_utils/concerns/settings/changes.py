@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Iterable, Sequence
 
 from ...base.actions import CHANGE, Action
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...node_state import State
 from ...system.gpus import gpu_choice, readings
 from ...system.gpus.numbering import gpu_range
@@ -22,7 +23,7 @@ NOT_REPORTED = "not reported"
 ELEMENTS = {POWER: "max_power_limit", ECC: "pending_ecc"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """One setting of one GPU, as it is and as it should be."""
 

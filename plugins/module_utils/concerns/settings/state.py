@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuning:
     """A GPU's settings and their ranges, from nvidia-smi. What it does not support is None or empty."""
 
@@ -24,7 +26,7 @@ class Tuning:
     offered: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuned:
     """What nvidia-smi cannot tell, by the GPUs' UUIDs."""
 

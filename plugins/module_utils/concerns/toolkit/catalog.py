@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
 
+from ...base.frozen import frozen
 from ...base.layout import OPERATOR_DIRECTORY, PODMAN_DROP_INS
 from ...base.text import is_before
 
@@ -127,7 +127,7 @@ WAY_BACK = "/run/gpunode/{name}-way-back.json"
 RESTARTING = "/run/gpunode/{name}-restarting"
 
 
-@dataclass(frozen=True)
+@frozen
 class Kind:
     """What is known of one engine."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Any, Iterator
 
 from ...base import values
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from ...base.toml_values import merged
 from ...system.packages.catalog.platforms import DISTRO, EXISTING, NVIDIA
 from .catalog import ROLE
@@ -34,7 +34,7 @@ REFUSED = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageConfig:
     """Which toolkit to have, and from where."""
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...base.setting import Setting
 from ...base.text import is_before
 from .catalog import KINDS
@@ -13,7 +14,7 @@ STOPS, NO_CONTAINERS, NO_GPU, RISK = "stops", "no-containers", "no-gpu", "risk"
 EFFECTS = (STOPS, NO_CONTAINERS, NO_GPU, RISK)
 
 
-@dataclass(frozen=True)
+@frozen
 class EngineFault:
     """What keeps a container engine from starting, or from running a GPU container."""
 
@@ -24,7 +25,7 @@ class EngineFault:
     blocks_role: bool = True  # a fault with a remedy stops the role, unless this says otherwise
 
 
-@dataclass(frozen=True)
+@frozen
 class Docker:
     """dockerd's file and command line, and what the running daemon says."""
 
@@ -45,7 +46,7 @@ class Docker:
     running_containers: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Engine:
     """What every engine has in common."""
 
@@ -85,7 +86,7 @@ class Engine:
         return not is_before(self.version, KINDS[self.name].cdi_since)
 
 
-@dataclass(frozen=True)
+@frozen
 class Toolkit:
     """NVIDIA's container toolkit: the paths of its programs, and what the role was told."""
 
@@ -100,7 +101,7 @@ class Toolkit:
     cdi_declined: bool = False  # the role was told to make no spec
 
 
-@dataclass(frozen=True)
+@frozen
 class CdiSpec:
     """A file that describes nvidia.com/gpu."""
 
@@ -113,7 +114,7 @@ class CdiSpec:
     claims: tuple[str, ...] = ()  # names that ours would hide, if it is hand-made, in /etc/cdi and true of the host
 
 
-@dataclass(frozen=True)
+@frozen
 class Cdi:
     specs: tuple[CdiSpec, ...] = ()
     managed: bool = False  # our unit is installed
@@ -123,7 +124,7 @@ class Cdi:
     podman_directories: tuple[str, ...] | None = None  # where Podman looks for specs, if its version is known
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolkitConfig:
     file: str = ""
     settings: tuple[Setting, ...] = ()
@@ -135,7 +136,7 @@ class ToolkitConfig:
     lines: dict[str, int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class CdiPath:
     """A device node or a hook's program."""
 

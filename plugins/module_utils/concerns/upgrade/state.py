@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ...base.frozen import frozen
 from .catalog import DONE, SWAPPING, UNFINISHED, VERIFIED
 
 
-@dataclass(frozen=True)
+@frozen
 class Upgrade:
     stage: str = ""
     before: str = ""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ...base.frozen import frozen
 from .catalog import ACTIVE, AMAZON, DOWN
 
 
@@ -12,7 +11,7 @@ def card(address: str) -> str:
     return address.partition(".")[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class Function:
     """A ConnectX or EFA function on the PCI bus. It is there before any driver is."""
 
@@ -27,7 +26,7 @@ class Function:
         return self.vendor == AMAZON
 
 
-@dataclass(frozen=True)
+@frozen
 class Gid:
     index: int
     address: str  # eight groups of four digits
@@ -35,7 +34,7 @@ class Gid:
     interface: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Port:
     number: int
     state: str  # such as ACTIVE, DOWN or INIT
@@ -58,7 +57,7 @@ class Port:
         return float(speed) if speed.replace(".", "", 1).isdecimal() else 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Device:
     """An entry of /sys/class/infiniband. udev may have chosen its name, so only the address tells which card it is."""
 
@@ -86,7 +85,7 @@ class Device:
         return tuple(port for port in self.ports if port.is_active)
 
 
-@dataclass(frozen=True)
+@frozen
 class Adapters:
     functions: tuple[Function, ...] = ()
     devices: tuple[Device, ...] = ()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from ...concerns.settings.state import Tuning
 
 
@@ -12,7 +13,7 @@ def sysfs_address(domain: str, rest: str) -> str:
     return f"{domain.lstrip('0').zfill(4)}:{rest}".lower()
 
 
-@dataclass(frozen=True)
+@frozen
 class PciDevice:
     address: str
     device_id: str
@@ -26,7 +27,7 @@ class PciDevice:
         return "vfio" in self.driver or self.driver in ("pci-stub", "pciback")
 
 
-@dataclass(frozen=True)
+@frozen
 class DeviceNode:
     """A node that the loaded driver should have, and what is there."""
 
@@ -47,7 +48,7 @@ class DeviceNode:
         return f"/dev/char/{self.major}:{self.minor}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Condition:
     """What nvidia-smi says of a GPU's health and use. Faults are named as its XML names them."""
 
@@ -72,7 +73,7 @@ class Condition:
     errors: dict[str, str] = field(default_factory=dict)  # what stands in the place of a mode or a limit
 
 
-@dataclass(frozen=True)
+@frozen
 class MigDevice:
     """A compute instance, which is what a job gets. The minors are those of /dev/nvidia-caps/nvidia-capN."""
 
@@ -86,7 +87,7 @@ class MigDevice:
     compute_instance_minor: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Holder:
     """A process that has GPUs open."""
 
@@ -100,7 +101,7 @@ class Holder:
         return f"{self.name} (process {self.pid}{unit})"
 
 
-@dataclass(frozen=True)
+@frozen
 class SmiGpu:
     address: str
     name: str = ""
@@ -117,7 +118,7 @@ class SmiGpu:
     mig_devices: tuple[MigDevice, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Smi:
     """nvidia-smi's report. `status` is not_run, ok, failed or timed_out."""
 
@@ -129,7 +130,7 @@ class Smi:
     corrupt_inforom: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Census:
     """What the node's own files say about the GPUs that it should have."""
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class ModuleFile:
     path: str
     version: str = ""
@@ -16,7 +18,7 @@ class ModuleFile:
     has_empty_file: bool = False  # its own or a companion's, as a power cut leaves them
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernel:
     release: str
     bootable: bool = False
@@ -28,7 +30,7 @@ class Kernel:
     second: ModuleFile | None = None  # the proprietary type, on a node that carries both
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernels:
     running: str = ""
     boot: str = ""
@@ -53,7 +55,7 @@ class Kernels:
         return second if same and second and "nvidia-uvm" in second.companions else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Driver:
     root: str = "/"
     library_version: str = ""

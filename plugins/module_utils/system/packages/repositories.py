@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import glob
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from ...base.frozen import frozen
 from ...base.layout import MANAGED_MARK
 from ...base.redact import address
 from ...node_state import State
@@ -17,14 +18,14 @@ ARCHIVES = "* *"
 DNF_PATTERNS = (driver_files.DNF_REPOSITORY, driver_files.DNF_KEY)
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyFile:
     url: str
     fingerprint: str
     path: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Repositories:
     """What a node needs in order to get some packages, and which offers count. upgrade.json stores the fields."""
 
@@ -40,7 +41,7 @@ class Repositories:
     unneeded: tuple[str, ...] = ()  # files to remove once the packages are in
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Where a concern's entry for NVIDIA's repository goes."""
 

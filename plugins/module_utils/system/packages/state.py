@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from .catalog import family
 
 
-@dataclass(frozen=True)
+@frozen
 class Package:
     version: str
     complete: bool = True
     held: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class AptSource:
     file: str
     uri: str
@@ -23,7 +24,7 @@ class AptSource:
     signed_by: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class DnfRepository:
     file: str
     id: str
@@ -31,7 +32,7 @@ class DnfRepository:
     enabled: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class Record:
     """What the roles installed. It is written before the change, and marked `complete` after it."""
 
@@ -48,7 +49,7 @@ class Record:
     complete: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Platform:
     id: str = ""
     version: str = ""

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ...base.errors import NodeError
+from ...base.frozen import frozen
 from .catalog import family
 from .state import Platform
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     name: str
     version: str
     origin: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Transaction:
     version: str = ""
     install: tuple[tuple[str, str], ...] = ()  # name and version; any version when that is empty
@@ -31,7 +32,7 @@ class Transaction:
         return not self.install and not self.remove
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """What the package manager says that it would do."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     """Lanes, and GT/s for each lane. Zero is for what the device does not tell, as in most virtual machines."""
 
@@ -13,7 +13,7 @@ class Link:
     speed: float = 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     host_bridge: str = ""  # such as pci0000:15
     bridges: tuple[str, ...] = ()  # their addresses, from the root port down

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass
 from typing import Iterable
 
+from ...base.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Access:
     path: str
     mode: int
@@ -18,7 +19,7 @@ class Access:
         return f"{self.path} is {self.mode:04o} {self.uid}:{self.gid}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Permissions:
     nodes: tuple[Access, ...] = ()
     # Files, and directories on the way to them, that shut out other users.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from typing import Iterator, Mapping, Sequence
+
+from ...base.frozen import frozen
 
 KEYS = frozenset(
     ("autodetect", "count", "cpus", "cores", "file", "files", "flags", "link", "links", "multiplefiles", "name", "type")
@@ -17,7 +18,7 @@ NO_ENVIRONMENT = "no_gpu_env"
 COUNT = re.compile(r"\+?([0-9]{1,18})((?:[kmgtp](?:i?b)?)?)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Record:
     """A line of gres.conf that applies to this node."""
 

@@ -6,11 +6,12 @@ import errno
 import math
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import Iterator, Sequence
 
+from ...base.frozen import frozen
 from ...base.host import Host
 from ...base.setting import UNPARSED, Setting
 from ...concerns.gres.state import DETECTED, SHORT
@@ -38,7 +39,7 @@ class TooLargeError(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     file: str
     number: int

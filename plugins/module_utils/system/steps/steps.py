@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Iterable, Union
 
 from ...base.actions import Action
+from ...base.frozen import frozen
 from ...base.layout import GPU_RECORD, STANDBY_SERVICE
 from ..gpus.state import DeviceNode
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # making the state's classes is a third of a boot step's star
 UNIT_TIMEOUT = 330
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     argv: tuple[str, ...]
     timeout: float = 120
@@ -28,7 +28,7 @@ class Run:
         return " ".join(self.argv)
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeNode:
     node: DeviceNode
 
@@ -36,7 +36,7 @@ class MakeNode:
         return f"mknod {self.node.path} c {self.node.major} {self.node.minor}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     path: str
     target: str
@@ -45,7 +45,7 @@ class Link:
         return f"ln -s {self.target} {self.path}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Remove:
     path: str
 
@@ -53,7 +53,7 @@ class Remove:
         return f"rm {self.path}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Terminate:
     pid: int
 
@@ -61,13 +61,13 @@ class Terminate:
         return f"kill {self.pid} (nvidia-persistenced)"
 
 
-@dataclass(frozen=True)
+@frozen
 class AwaitDaemon:
     def __str__(self) -> str:
         return "wait for nvidia-persistenced's socket"
 
 
-@dataclass(frozen=True)
+@frozen
 class AwaitJobs:
     """Waits for the units' jobs for a bounded time. It is no fault when they are not done."""
 
@@ -78,13 +78,13 @@ class AwaitJobs:
         return f"wait for {', '.join(self.units)}"
 
 
-@dataclass(frozen=True)
+@frozen
 class EnablePersistence:
     def __str__(self) -> str:
         return "nvidia-smi -pm 1"
 
 
-@dataclass(frozen=True)
+@frozen
 class RecordGpus:
     def __str__(self) -> str:
         return f"write {GPU_RECORD}"

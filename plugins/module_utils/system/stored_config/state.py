@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
+from ...base.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class StoredConfig:
     text: str = "{}"  # the config as JSON, since each concern has a shape of its own
     error: str = ""  # why the stored config is of no use

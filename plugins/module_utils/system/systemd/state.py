@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ...base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Systemd:
     installed: bool = False
     running: bool = False
@@ -23,7 +25,7 @@ class Systemd:
     reload_would_break: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Pending:
     """Changes that are on disk and not yet in effect."""
 
@@ -35,7 +37,7 @@ class Pending:
     accept_drain: str = ""  # why an acceptance test has drained it with the user's tasks, until it is returned
 
 
-@dataclass(frozen=True)
+@frozen
 class UnitLog:
     line: str = ""  # the one that says why, masked
     unread: str = ""  # why the journal could not be read

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ...base.frozen import frozen
 from .catalog import RESTRICTION
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     """An enabled AppArmor profile that is attached to the program."""
 
@@ -18,7 +19,7 @@ class Profile:
     loaded: bool | None = None  # None where the kernel's list was not read
 
 
-@dataclass(frozen=True)
+@frozen
 class UserNamespaces:
     program: str = ""  # the real path of the runtime's program that makes them
     sysctls: dict[str, int] = field(default_factory=dict)  # those that the running kernel has

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Sequence
+
+from ...base.frozen import frozen
 
 NAMESPACE = "gpu-operator"
 VENDOR = "nvidia.com/"
@@ -34,7 +35,7 @@ CLOUD_LABELS = (
 PATIENCE = 300
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """One kind of the Operator's pods."""
 
@@ -101,7 +102,7 @@ ON_NODE = "run `gpunode doctor` as root on {node}"
 MIG_MAP = "{kubectl} -n {namespace} get configmaps | grep mig"
 
 
-@dataclass(frozen=True)
+@frozen
 class KnownError:
     pattern: str  # in any case, since mig-parted starts each error with a capital
     cause: str

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Mapping, Sequence
 
+from ...base.frozen import frozen
 from .catalog import Part
 
 # What is read in a call of its own, and so may be forbidden alone.
@@ -15,7 +16,7 @@ NAME_FIELD = "metadata.name"
 CORDON = "node.kubernetes.io/unschedulable"
 
 
-@dataclass(frozen=True)
+@frozen
 class Requirement:
     key: str
     operator: str = "In"
@@ -25,14 +26,14 @@ class Requirement:
 Selector = Sequence[Requirement]
 
 
-@dataclass(frozen=True)
+@frozen
 class Taint:
     key: str
     value: str
     effect: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Toleration:
     """A pod's toleration. An empty key or effect stands for any, and so does a value of None."""
 
@@ -41,13 +42,13 @@ class Toleration:
     effect: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Placement:
     terms: Sequence[Selector] = ((),)  # a node must match one
     tolerations: Sequence[Toleration] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     name: str
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -59,7 +60,7 @@ class Node:
     allocatable: Mapping[str, int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Container:
     name: str
     state: str
@@ -73,7 +74,7 @@ class Container:
     exit_code: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Pod:
     namespace: str
     name: str
@@ -92,7 +93,7 @@ class Pod:
     requests: Mapping[str, int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class DaemonSet:
     name: str
     uid: str
@@ -100,7 +101,7 @@ class DaemonSet:
     placement: Placement
 
 
-@dataclass(frozen=True)
+@frozen
 class Policy:
     name: str
     namespace: str = ""
@@ -112,14 +113,14 @@ class Policy:
     own_metrics: str = ""  # the ConfigMap with the user's list
 
 
-@dataclass(frozen=True)
+@frozen
 class Service:
     name: str
     labels: Mapping[str, str]
     selector: Selector
 
 
-@dataclass(frozen=True)
+@frozen
 class Monitor:
     """A ServiceMonitor or a PodMonitor."""
 
@@ -131,7 +132,7 @@ class Monitor:
     namespaces: Sequence[str] | None  # None: all
 
 
-@dataclass(frozen=True)
+@frozen
 class Prometheus:
     namespace: str
     name: str
@@ -140,14 +141,14 @@ class Prometheus:
     own_jobs: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Monitoring:
     servers: Sequence[Prometheus] = ()
     monitors: Sequence[Monitor] = ()
     namespace_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class LogSource:
     pod: str
     container: str
@@ -155,13 +156,13 @@ class LogSource:
     from_start: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Log:
     text: str = ""
     error: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Cluster:
     now: float
     namespace: str

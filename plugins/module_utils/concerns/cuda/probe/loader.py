@@ -6,9 +6,10 @@ import json
 import posixpath
 import re
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Callable, Iterator, Mapping, Sequence
 
+from ....base.frozen import frozen
 from ....base.roots import DIRECTORY, FILE, LINK, LinkLoop, Overlay, Root
 from ....system.gpus.catalog import cuda
 from ....system.gpus.catalog.cuda import SONAME, Machine
@@ -28,7 +29,7 @@ STUB_TEXT, MAX_STUB = b"CUDA driver is a stub library", 1024 * 1024
 ELF_STEPS = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Elf:
     machine: int  # 0 for a 32-bit file, which a 64-bit loader passes over
     soname: str = ""

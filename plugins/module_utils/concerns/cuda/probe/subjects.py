@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Iterator, Mapping, Sequence
 
 from ....base.errors import NodeError
+from ....base.frozen import frozen
 from ....base.roots import FILE, Root
 from ....base.text import numbers
 from ....system.gpus.catalog import cuda
@@ -108,7 +109,7 @@ def inject(loader: Loader, target: Target, route: str) -> str:
     return mounted
 
 
-@dataclass(frozen=True)
+@frozen
 class Launch:
     """How the program is started."""
 

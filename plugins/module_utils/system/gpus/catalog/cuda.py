@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
+from ....base.frozen import frozen
 from ....base.text import numbers
 
 SONAME = "libcuda.so.1"
@@ -27,7 +27,7 @@ FIRST_BRANCH = {f"{major}.{minor}": first for major, each in BRANCHES.items() fo
 CONSUMER_GPU = re.compile(r"geforce|titan|\bgtx|(\b|rtx)[2-5]0[5-9]0(?![0-9])", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     name: str
     docker_name: str

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ....base.frozen import frozen
 from . import gpus
 
 MANAGER, NVLSM, IMEX = "manager", "nvlsm", "imex"
@@ -18,7 +17,7 @@ BRIDGE_MODULES = ("mlx5_ib", "ib_umad")
 NVLSM_PROGRAM = "/opt/nvidia/nvlsm/sbin/nvlsm"
 
 
-@dataclass(frozen=True)
+@frozen
 class Service:
     program: str
     unit: str

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from ....base.frozen import frozen
 
 OPEN = "open"
 PROPRIETARY = "proprietary"
@@ -86,7 +87,7 @@ UNSIZED_PRODUCTS = (HYPER_V, COMPUTE_ENGINE)
 GPUS_WITH_SWITCHES = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Needs:
     module_type: str = ""
     first_branch: int = 0

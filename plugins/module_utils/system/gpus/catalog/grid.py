@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ....base.frozen import frozen
 from . import gpus
 
 CONFIG = "/etc/nvidia/gridd.conf"
@@ -19,7 +18,7 @@ VGPUS = {
 VGPU_MODULE_TYPES = {"2236": gpus.PROPRIETARY}
 
 
-@dataclass(frozen=True)
+@frozen
 class Edition:
     """A GRID driver. Its licence holds on one cloud."""
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
+from ....base.frozen import frozen
 from . import gpus, grid
 
 AWS, AZURE, GOOGLE = "AWS", "Azure", "Google Cloud"
@@ -13,7 +13,7 @@ AWS, AZURE, GOOGLE = "AWS", "Azure", "Google Cloud"
 VGPU_EDITIONS = {gpus.HYPER_V: grid.AZURE, gpus.COMPUTE_ENGINE: grid.GOOGLE_VGPU}
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     device_id: str
     cloud: str = ""

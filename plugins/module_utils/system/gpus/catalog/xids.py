@@ -3,7 +3,9 @@
 It has no action for 166 to 170 and 173 to 176. Theirs follow from their names in the driver's nverror.h (595.45.04).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from ....base.frozen import frozen
 
 NOTHING = "nothing to do"
 RESTART_JOB = "restart the job"
@@ -26,7 +28,7 @@ SWITCH_HALTED = 26006
 SWITCH_SHUTS_DOWN = "OVERT Threshold"
 
 
-@dataclass(frozen=True)
+@frozen
 class Xid:
     meaning: str
     action: str

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Iterator, Mapping, Sequence
 
+from ....base.frozen import frozen
 from ....base.host import Host
 from ....base.text import fields
 from ....concerns.next_boot.state import BootEntry
@@ -201,7 +202,7 @@ def _loader_entries(host: Host, variables: dict[str, str]) -> list[MenuItem]:
     return sorted(items, key=lambda item: _rpm_order(item.release if by_version else item.names[0]), reverse=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class Grub:
     directory: str = ""
     config: str = ""  # with custom.cfg, if it reads that

@@ -6,10 +6,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Iterator, Protocol, Sequence
 
+from ....base.frozen import frozen
 from ....base.setting import Setting
 from ..catalog import module_parameters
 
@@ -44,7 +44,7 @@ class Files(Protocol):
         """The contents, or None if there are none to read."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     file: str
     line: int  # the first, if it is continued

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Mapping, TypeVar
 
+from ....base.frozen import frozen
 from ...gpus.catalog.gpus import OPEN, PROPRIETARY
 from .branches import since
 
@@ -16,7 +17,7 @@ NVIDIA_URL = "https://developer.download.nvidia.com/compute/cuda/repos"
 RUNFILE_URL = "https://us.download.nvidia.com/tesla/{version}/NVIDIA-Linux-{architecture}-{version}.run"
 
 
-@dataclass(frozen=True)
+@frozen
 class Names:
     """Packages at the driver's version, and those with a version of their own.
 
@@ -27,7 +28,7 @@ class Names:
     free: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class DriverNames:
     compute: Names  # no metapackage that brings the desktop's libraries
     graphics: Names
@@ -112,13 +113,13 @@ UBUNTU_FABRIC = {0: {"manager": _tied("nvidia-fabricmanager-{branch}"), "imex": 
 INSTALLER_NEEDS = {"apt": ("libc6-dev",), "dnf": ()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Key:
     file: str
     fingerprint: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """Packages of the driver. `branches` are those known to be there; the repository has the last word."""
 
@@ -134,7 +135,7 @@ class Source:
     architectures: tuple[str, ...] = tuple(ARCHITECTURES)
 
 
-@dataclass(frozen=True)
+@frozen
 class System:
     id: str
     version: str

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import re
-from dataclasses import dataclass
 from email.parser import HeaderParser
 from fnmatch import fnmatchcase
 from typing import Iterator, Mapping, Sequence
 
+from ....base.frozen import frozen
 from ....base.host import Host
 from ....base.redact import without_password
 from ..catalog.family import driver_version
@@ -55,7 +55,7 @@ def probe(host: Host) -> tuple[AptSource, ...]:
     return tuple(sources)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pin:
     packages: tuple[str, ...]
     target: str

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
 
+from ....base.frozen import frozen
 from ....base.host import Host
 from ....base.text import fields
 from ....concerns.seal.state import Workloads
@@ -40,7 +40,7 @@ ECS_CONFIG = "/etc/ecs/ecs.config"
 STEP_TITLE = re.compile(r"slurmstepd: \[(\w+)[.+]")
 
 
-@dataclass(frozen=True)
+@frozen
 class Process:
     pid: int
     parent: int

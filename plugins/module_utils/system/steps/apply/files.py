@@ -7,11 +7,11 @@ import posixpath
 import re
 import stat
 import time
-from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from ....base import layout
 from ....base.errors import NodeError
+from ....base.frozen import frozen
 from ....base.host import Host
 from ....base.records import read_whole
 from ...systemd.probe import systemd
@@ -24,7 +24,7 @@ LATEST_BACKUPS = 5  # of one file, beside its first
 NOTED = ("/etc/", "/usr/share/keyrings/", f"{layout.RECORDS}/")  # in the ledger
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """A file with `data`, a `link`, or with neither, nothing at all."""
 

@@ -13,6 +13,7 @@ from typing import Iterator, Mapping
 
 from ....base import layout, records
 from ....base.errors import NodeError
+from ....base.frozen import frozen
 from ....base.host import Host
 from ....base.overlay import Overlay
 from ....base.stored import Restorer
@@ -25,7 +26,7 @@ PATH, SCHEMA = f"{layout.RECORDS}/ledger.json", 1
 DEEPEST = 4  # of the directories under /etc
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting:
     former: str = ""  # its `hint`
     ours: tuple[str, ...] = ()  # our value's checksum, and during a change also that of our earlier one

@@ -5,9 +5,9 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from dataclasses import dataclass
 from typing import Iterator, Mapping, Sequence
 
+from ....base.frozen import frozen
 from ....base.host import Host
 from . import shell
 from .unit_files import Unit
@@ -72,7 +72,7 @@ def expand_word(word: str, variables: Mapping[str, str], limit: int) -> list[str
     return [BRACED.sub(lambda found: variables.get(found[1], "")[:limit] if found[1] else "$", word)[:limit]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     argv: tuple[str, ...]
     script: str = ""  # where it stands, unless in the unit itself

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Mapping, Sequence
 
 from ....base.check import Check, check
 from ....base.finding import FAIL, PASS, SKIP, WARN, Outcome
+from ....base.frozen import frozen
 from ....base.log_lines import ERROR, WARNING, Line, lines_of, plain, ranked, telling
 from ....system.gpus.catalog.daemons import OPERANDS_LABEL
 from .. import catalog
@@ -120,7 +121,7 @@ def finding(cluster: Cluster, headline: str, breaks: Sequence[Break]) -> Outcome
     return Outcome(ordered[0].status, summary, evidence, _fix(examined))
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     check: Check  # its function takes a Site, and returns a Break or None
     needs: Sequence[str]
@@ -158,7 +159,7 @@ ASIDE = (
 LINKS = (*FOUNDATION, *TO_WORKLOADS, *ASIDE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Walk:
     """One node, followed link by link."""
 

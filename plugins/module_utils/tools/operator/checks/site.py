@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Sequence
 
 from ....base.finding import FAIL, WARN
+from ....base.frozen import frozen
 from ....system.gpus.catalog.daemons import DEPLOY_LABEL
 from ..catalog import CONTROLLER, NFD_MASTER, PATIENCE, Part
 from ..state import NODES, PODS, RUNNING, TERMINATED, WAITING, Cluster, Container, DaemonSet, LogSource, Node, Pod
@@ -18,7 +18,7 @@ INTERRUPTED = ("", "Unknown", "ContainerStatusUnknown", "Completed")
 NOT_STARTED = ("StartError", "ContainerCannotRun")
 
 
-@dataclass(frozen=True)
+@frozen
 class Break:
     """A broken link. A known error in `said` or in the log overrides `cause` and `fix`."""
 
@@ -34,7 +34,7 @@ class Break:
     awaits: Sequence[str] = ()  # the ids of the broken links that it follows from
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     cluster: Cluster
     node: Node

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Iterator, Sequence
 
 from .....base import toml_values
+from .....base.frozen import frozen
 from .....base.host import Host
 from .....base.layout import OPERATOR_DIRECTORY, SYSTEM_PATH
 from .....system.systemd.probe import commands
@@ -153,7 +154,7 @@ def shim_of(runtime_type: str) -> str:
     return f"containerd-shim-{parts[-2]}-{parts[-1]}" if len(parts) > 1 and parts[0] and "/" not in runtime_type else ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Launch:
     argv: tuple[str, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
