@@ -14,7 +14,7 @@ class Importer(zipimport.zipimporter):
         return f"{self.archive}/{fullname.replace('.', '/')}{ending}"
 
 
-def compile_once(kind: type[Importer] = Importer) -> None:
+def compile_once() -> None:
     """Uses the importer for all later imports from the archive that holds this file, if one does."""
     if not isinstance(__spec__.loader, zipimport.zipimporter):
         return
@@ -23,7 +23,7 @@ def compile_once(kind: type[Importer] = Importer) -> None:
     def importer(path: str) -> Importer:
         if not path.startswith(inside):
             raise ImportError
-        return kind(path)
+        return Importer(path)
 
     sys.path_hooks.insert(0, importer)
     for path in [each for each in sys.path_importer_cache if each.startswith(inside)]:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 CORE = Path(__file__).parents[1] / "module_utils"
 # Any Python can read this much.
-MAIN = b"""import gc
-import sys
+MAIN = b"""import sys
 
 if sys.version_info < (3, 8):
     sys.stderr.write("gpunode needs Python 3.8 or later, and %s is older.\\n" % sys.executable)
@@ -20,9 +19,7 @@ bytecode.prepare(sys.path[0], sys.argv[1:3])
 
 from gpunode.cli.main import main
 
-status = main()
-gc.freeze()  # or the exit would search every class for garbage
-sys.exit(status)
+sys.exit(main())
 """
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -22,8 +23,11 @@ archive, cache, *may_store = sys.argv[1:]
 sys.path.insert(0, archive)
 from gpunode.cli import bytecode
 bytecode.use(archive, cache, bool(may_store))
+import gpunode.base.frozen
 sys.addaudithook(lambda event, given: event == "compile" and "/gpunode/" in str(given[1]) and print(given[1]))
 import gpunode.base.unreadable
+import inspect
+assert inspect.getsource(gpunode.base.unreadable.is_recorded).startswith("def is_recorded")
 assert gpunode.base.unreadable.AccessTracker.__init__.__code__.co_filename == gpunode.base.unreadable.__file__
 """
 FROM_SOURCE = ["unreadable.py"]
@@ -46,22 +50,28 @@ def test_a_command_that_only_reads_compiles_each_module_once_and_stores_nothing(
     assert list(tmp_path.iterdir()) == [archive]
 
 
-def test_stored_bytecode_serves_only_while_it_is_whole_and_of_this_very_command(archive, tmp_path):
+def test_stored_bytecode_serves_only_while_it_is_whole_and_of_this_very_command(archive, tmp_path, monkeypatch):
     cache = tmp_path / "cache"
     assert compiled(archive, cache, "store") == compiled(archive, cache) == []
-    whole, middle = cache.read_bytes(), cache.stat().st_size // 2
-    for damaged in (b"", whole[:middle], whole[:middle] + bytes(512) + whole[middle + 512 :]):
+    whole = cache.read_bytes()
+    for damaged in (b"", whole[:1000], whole[:1000] + bytes(512) + whole[1512:]):
         cache.write_bytes(damaged)
         assert compiled(archive, cache) == FROM_SOURCE
-    cache.write_bytes(whole)
-    archive.write_bytes(archive.read_bytes().replace(b"python3", b"python4", 1))
+    for damaged in (whole[: whole.index(b"to tell who")], whole.replace(b"to tell who", b"to tell how")):
+        cache.write_bytes(damaged)
+        assert set(compiled(archive, cache)) == set(FROM_SOURCE)
+    assert compiled(archive, cache, "store") == compiled(archive, cache) == []
+    # Another release, of the same size.
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path).replace(b"to tell who", b"to tell how"))
+    archive.write_bytes(command.build())
     assert compiled(archive, cache) == FROM_SOURCE
     assert compiled(archive, cache, "store") == compiled(archive, cache) == []
 
 
 def test_a_cache_that_cannot_be_written_stops_no_boot(archive, tmp_path):
     (tmp_path / "taken").mkdir()
-    assert compiled(archive, tmp_path / "taken", "store") == []
+    assert compiled(archive, tmp_path / "taken", "store") == FROM_SOURCE
     assert compiled(archive, tmp_path / "missing/cache", "store") == FROM_SOURCE
 
 
