@@ -9,11 +9,9 @@ import fnmatch
 import os
 import posixpath
 import re
-import shutil
 import signal
 import stat
 import subprocess
-import tempfile
 import threading
 from typing import IO, Callable, Iterator, Mapping, Sequence, cast
 
@@ -62,7 +60,11 @@ class Result:
 
 def _scratch_file() -> IO[bytes]:
     """A temporary file, in memory where Python can: a sick node's disk is often full, or has gone read-only."""
-    return open(os.memfd_create("gpunode"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("gpunode"), "w+b")
+    import tempfile  # slow to import, and seldom needed
+
+    return tempfile.TemporaryFile()
 
 
 def _written(file: IO[bytes]) -> str:
@@ -159,7 +161,8 @@ class Host:
         return found.st_mtime if found else 0.0
 
     def free_mib(self, path: str) -> int:
-        return shutil.disk_usage(self._real(path)).free >> 20
+        disk = os.statvfs(self._real(path))
+        return disk.f_bavail * disk.f_frsize >> 20
 
     def read_bytes(self, path: str, limit: int = MAX_READ) -> bytes | None:
         """Up to `limit` bytes; None unless this is a regular file that we may read."""
@@ -382,6 +385,8 @@ class Host:
         try:
             self.remove(path)
         except IsADirectoryError:
+            import shutil  # slow to import, and seldom needed
+
             shutil.rmtree(self._entry(path))
 
     def empty(self, path: str) -> None:

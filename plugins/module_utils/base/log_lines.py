@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import Iterator, NamedTuple, Sequence
 
+from .patterns import lazy
 from .redact import scrubbed
 
 LONGEST_LINE = 600
@@ -15,11 +15,11 @@ LONGEST_READ = 8000
 MAX_GAP = 2
 NOISE, EXIT, NEUTRAL, WARNING, VAGUE, ERROR, FATAL = range(7)
 
-COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-SYSLOG_PREFIX = re.compile(r"\w{3} +\d+ [\d:.]{8,15} \S+ \S+?(?:\[\d+\])?: ")
+COLOUR = lazy(r"\x1b\[[0-9;]*[A-Za-z]")
+SYSLOG_PREFIX = lazy(r"\w{3} +\d+ [\d:.]{8,15} \S+ \S+?(?:\[\d+\])?: ")
 LEVELS = tuple(
     map(
-        re.compile,
+        lazy,
         (
             r"""(?:^|\s)(?:level|lvl)="?(\w+)""",  # logrus, slog
             r"^([IWEF])\d{4} (?:[\d:.]+ +\d+ )?\S+\]",  # klog
@@ -30,16 +30,14 @@ LEVELS = tuple(
 )
 RANK_OF_LEVEL = {"f": FATAL, "p": FATAL, "c": FATAL, "e": ERROR, "w": WARNING}
 UNIT = r"\S{1,255}\.(?:service|socket|target|mount|path|timer): "
-ATTEMPT_ENDS = re.compile(rf"{UNIT}(?:Failed with result|(Deactivated successfully|Succeeded\.))")
-NO_ATTEMPT = re.compile(rf"{UNIT}Start request repeated too quickly")
+ATTEMPT_ENDS = lazy(rf"{UNIT}(?:Failed with result|(Deactivated successfully|Succeeded\.))")
+NO_ATTEMPT = lazy(rf"{UNIT}Start request repeated too quickly")
 # A unit's ending is the cause itself, unless systemd or the program's own abort() sent the signal.
-KILLED = re.compile(rf"{UNIT}(?:.*killed by the OOM killer|\w+ process exited, code=\w+, status=\d+/(?:SEGV|BUS|ILL))")
-TIMED_OUT = re.compile(
-    rf"{UNIT}(?:\S+ operation timed out|Watchdog timeout|\w+ process exited, code=(?:killed|dumped))"
-)
-CUT_SHORT = re.compile(rf"{UNIT}(?:\S+ operation timed out|Watchdog timeout|.*code=killed, status=\d+/(?:KILL|TERM))")
-EXITED = re.compile(rf"{UNIT}\w+ process exited")
-SYSTEMD_REMARK = re.compile(
+KILLED = lazy(rf"{UNIT}(?:.*killed by the OOM killer|\w+ process exited, code=\w+, status=\d+/(?:SEGV|BUS|ILL))")
+TIMED_OUT = lazy(rf"{UNIT}(?:\S+ operation timed out|Watchdog timeout|\w+ process exited, code=(?:killed|dumped))")
+CUT_SHORT = lazy(rf"{UNIT}(?:\S+ operation timed out|Watchdog timeout|.*code=killed, status=\d+/(?:KILL|TERM))")
+EXITED = lazy(rf"{UNIT}\w+ process exited")
+SYSTEMD_REMARK = lazy(
     rf"{UNIT}(?:Failed with result|Scheduled restart|Service (?:hold-off|RestartSec)|Start request repeated|Consumed "
     r"|Deactivated|Succeeded|Killing process|State '|Unit (?:process|entered)|Found left-over|Triggering OnFailure"
     r"|Can't open PID file .*yet\?|Failed to kill control group|Job \S+ failed with result|Referenced but unset)"
@@ -47,13 +45,13 @@ SYSTEMD_REMARK = re.compile(
     r"|This usually indicates unclean termination|Job for \S+ failed|See \"?systemctl status"
 )
 # Go's and Python's stack traces, a shell's trace, the lines that gcc and make quote, and a finding's advice.
-TRACE = re.compile(
+TRACE = lazy(
     r"goroutine \d+ |created by |\[signal SIG|runtime stack:|\S+\.(?:go|s):\d+(?: \+0x\w+.*)?$|[\w./*()\[\]@-]+\(.*\)$"
     r"|Traceback \(most|File \".*\", line \d|raise |During handling of|The above exception|[~^]+$|\++ |\d* ?\| "
     r"|Stack trace of|#\d+ +0x|echo >&2|Fix: "
 )
 # They report a failure and leave its reason to an earlier line, or they also stand in the log of a good start.
-CLOSING = re.compile(
+CLOSING = lazy(
     "|".join(
         (
             r"(?i)^(?:\S+ ){0,4}(?:retrying|will retry|trying again|exiting|aborting)\b[^:]*$|, retrying after \d+ sec",
@@ -70,14 +68,12 @@ CLOSING = re.compile(
     )
 )
 # The error of a program that only knows that its child, or each of its tries, has failed.
-PASSED_ON = re.compile(r'(?:exit status \d+|all orderings failed)"?$|Encountered a failure\."? stacktrace=')
+PASSED_ON = lazy(r'(?:exit status \d+|all orderings failed)"?$|Encountered a failure\."? stacktrace=')
 # A compiler goes on after its first error, which the later ones often follow from. Our findings list causes first.
-FIRST_COUNTS = re.compile(r"^FAIL \w+\.\w+: |:\d+: (?:fatal )?error: |ERROR: modpost: |^\S*cc\S*: (?:fatal )?error: ")
-DYING = re.compile(
-    r"panic: |fatal(?: error)?: |[\w.]+(?:Error|Exception): |what\(\): |(?:-> )?Kernel module load error"
-)
-MERE_WARNING = re.compile(r"(?i)(?:\S+: ){0,2}\[?(?:w|warn|warning|note|notice|info)[:\]]")
-COMPLAINT = re.compile(
+FIRST_COUNTS = lazy(r"^FAIL \w+\.\w+: |:\d+: (?:fatal )?error: |ERROR: modpost: |^\S*cc\S*: (?:fatal )?error: ")
+DYING = lazy(r"panic: |fatal(?: error)?: |[\w.]+(?:Error|Exception): |what\(\): |(?:-> )?Kernel module load error")
+MERE_WARNING = lazy(r"(?i)(?:\S+: ){0,2}\[?(?:w|warn|warning|note|notice|info)[:\]]")
+COMPLAINT = lazy(
     r"(?i)(?<![\w/=-])(?<!no )(?<!\b0 )(?:err(?:ors?)?|fail(?:ed|s|ure)?|fatal|panic|unable|cannot|can't|could ?n[o']t"
     r"|aborted|denied|refused|rejected|invalid|unsupported|incompatible|mismatch|killed)(?![\w/-])"
     r"|^E: |not (?:permitted|found|supported|available)|no such |no space left|too many open|out of memory|timed out"

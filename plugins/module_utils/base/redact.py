@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from functools import lru_cache
 from typing import Callable
+
+from .patterns import lazy
 
 MASK = "***"
 HIDDEN = f"{MASK}@"
 # Gives what stands in a secret's place.
 Mask = Callable[[str], str]
-MASKED = re.compile(r"\*\*\*(?:\[[0-9a-f]{1,8}\])?")
+MASKED = lazy(r"\*\*\*(?:\[[0-9a-f]{1,8}\])?")
 
 # Repeats before a required part are bounded, so that the time is linear in the text.
 WORDS = "password|passwd|passphrase|secret|token|credential"
@@ -27,12 +28,12 @@ QUOTED = "|".join(
 NO_SECRET = r"(?!\*\*\*|/(?:etc|run|usr|var)/)"
 VALUE = rf"{NO_SECRET}(?:{QUOTED}|(?:(?:Basic|Bearer) +)?\S+)"
 PREFIXES = "nvapi-|hf_|gh[opsu]_|github_pat_|glpat-|dckr_pat_|xox[abp]-|AKIA|ASIA|eyJ"
-URL = re.compile(r"""(?<=://)[^\s"<>]+""")
-PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)", re.DOTALL)
+URL = lazy(r"""(?<=://)[^\s"<>]+""")
+PRIVATE_KEY = lazy(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)", re.DOTALL)
 # In each, what follows the group is the secret.
 SECRETS = tuple(
     map(
-        re.compile,
+        lazy,
         (
             rf"""(?i)((?:Environment=|" )"\w{{0,64}}{NAME}=){NO_SECRET}[^"\n]+""",
             rf"""(?i)({NAME}(?:\\?["'])?[ \t]{{0,9}}[=:][ \t]{{0,9}}){VALUE}""",
@@ -49,12 +50,10 @@ SECRETS = tuple(
         ),
     )
 )
-MAY_HOLD_SECRET = re.compile(
-    rf"(?i)://|@|\*|pass|pw|psk|secret|token|cred|auth|key|-u|login|basic|bearer|K10|{PREFIXES}"
-)
+MAY_HOLD_SECRET = lazy(rf"(?i)://|@|\*|pass|pw|psk|secret|token|cred|auth|key|-u|login|basic|bearer|K10|{PREFIXES}")
 # Such as ubuntu2404 and AppStream.
-PLAIN_WORD = re.compile(r"[a-z]+[0-9]{0,4}|(?:[A-Z][a-z]{2,})+")
-KNOWN_NAME = re.compile("(?i:nvidia)|cuda|RPM-GPG-KEY")
+PLAIN_WORD = lazy(r"[a-z]+[0-9]{0,4}|(?:[A-Z][a-z]{2,})+")
+KNOWN_NAME = lazy("(?i:nvidia)|cuda|RPM-GPG-KEY")
 
 
 def _stars(secret: str) -> str:
@@ -134,6 +133,8 @@ def _fingerprinted(part: str) -> str:
     """A part of a repository's path, with a hash in place of a token."""
     if not _is_token(part):
         return part if MASKED.fullmatch(part) else scrubbed(part)
+    import hashlib  # slow to import, and seldom needed
+
     digest = hashlib.pbkdf2_hmac("sha256", part.encode(), b"gpunode.core repository", 20_000)
     return f"{MASK}[{digest.hex()[:8]}]"
 

@@ -11,14 +11,15 @@ import re
 from typing import Iterator, Tuple
 
 from .frozen import frozen
+from .patterns import lazy
 
 Key = Tuple[str, ...]
 
 BARE = r"[A-Za-z0-9_-]+"
 ONE_LINE_STRING = r""""(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?"""
 LONG_STRING = r'"""(?:[^"\\]|\\[\s\S]?|"(?!""))*(?:"{3,5}|\Z)' + r"|'''[\s\S]*?(?:'{3,5}|\Z)"
-TOKEN = re.compile(rf"""{LONG_STRING}|{ONE_LINE_STRING}|#[^\r\n]*|[^\s"'#=,.\[\]{{}}]+|\n|\S""")
-ESCAPE = re.compile(r"\\(?:u([0-9A-Fa-f]{4})|U(00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-f]{4})|[ \t]*\n[ \t\n]*|(.))")
+TOKEN = lazy(rf"""{LONG_STRING}|{ONE_LINE_STRING}|#[^\r\n]*|[^\s"'#=,.\[\]{{}}]+|\n|\S""")
+ESCAPE = lazy(r"\\(?:u([0-9A-Fa-f]{4})|U(00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-f]{4})|[ \t]*\n[ \t\n]*|(.))")
 ESCAPED = {"b": "\b", "t": "\t", "n": "\n", "f": "\f", "r": "\r", '"': '"', "\\": "\\"}
 
 

@@ -7,22 +7,22 @@ name lines and keys, and never a value, which may be a password.
 
 from __future__ import annotations
 
-import re
 from typing import Any, Dict, Iterator
 
 from . import toml_edit
+from .patterns import lazy
 
 Table = Dict[str, Any]
 
 MAX_LIST_DEPTH = 8  # each level is scanned again, so what is deeper stays as it is written
 
 CLOSED_STRING = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*\'"""
-STRING = re.compile(rf'''"""[\s\S]*"""|\'\'\'[\s\S]*\'\'\'|{CLOSED_STRING}''')
+STRING = lazy(rf'''"""[\s\S]*"""|\'\'\'[\s\S]*\'\'\'|{CLOSED_STRING}''')
 KEY_PART = rf"[ \t]*(?:[\w-]+|{CLOSED_STRING})[ \t]*"
 KEY = rf"{KEY_PART}(?:\.{KEY_PART})*"
-HEADER = re.compile(rf"\[{KEY}\]|\[\[{KEY}\]\]")
-ASSIGNMENT = re.compile(rf"{KEY}=[ \t]*")
-NUMBER_OR_DATE = re.compile(r"[+-]?(?:inf|nan|[0-9][\w.:+-]*(?: [0-9][\w.:+-]*)?)")
+HEADER = lazy(rf"\[{KEY}\]|\[\[{KEY}\]\]")
+ASSIGNMENT = lazy(rf"{KEY}=[ \t]*")
+NUMBER_OR_DATE = lazy(r"[+-]?(?:inf|nan|[0-9][\w.:+-]*(?: [0-9][\w.:+-]*)?)")
 
 
 class TomlError(ValueError):

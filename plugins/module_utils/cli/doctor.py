@@ -12,7 +12,6 @@ from ..base.finding import report, verdict
 from ..base.host import Host
 from ..base.output import say
 from ..node_state import State
-from ..tools.operator.summary import describe as describe_cluster
 from ..workflows.doctor import diagnose, summary
 from ..workflows.doctor.probe import full_probe
 from . import bundle, prometheus
@@ -82,6 +81,7 @@ def _run_on_cluster(host: Host, arguments: argparse.Namespace) -> str:
     # Imported here, so that a node's doctor and its boot steps do not pay for them.
     from ..tools.operator.checks import triage
     from ..tools.operator.probe.cluster import Kubectl, read_cluster, with_details
+    from ..tools.operator.summary import describe as describe_cluster
 
     kubectl = Kubectl(host, arguments.context or "", arguments.timeout or KUBECTL_TIMEOUT)
     cluster = read_cluster(kubectl, arguments.namespace or "", arguments.node or "")

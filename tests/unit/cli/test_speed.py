@@ -82,6 +82,35 @@ def test_a_module_compiles_each_import_once(archive):
     assert [os.path.basename(each) for each in printed.split()] == FROM_SOURCE
 
 
+def started(statements):
+    """What the statements compile from text, the regular expressions that they make, and the modules they import."""
+    script = f"""
+import argparse, dataclasses, json, re, sys
+compiled, patterns, compile_pattern = [], [], re.compile
+sys.addaudithook(lambda event, given: event == "compile" and compiled.append(str(given[0])))
+re.compile = lambda pattern, flags=0: patterns.append(pattern) or compile_pattern(pattern, flags)
+{statements}
+print(json.dumps([compiled, len(patterns), list(sys.modules)]))
+"""
+    return json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=command.CORE.parents[1]))
+
+
+def test_the_doctors_start_compiles_no_methods_for_frozen_classes_and_loads_nothing_of_a_cluster():
+    compiled, __, modules = started(
+        "from plugins.module_utils.cli import doctor\n"
+        "doctor.full_probe.probes(doctor.full_probe.Context(doctor.Host()))"
+    )
+    assert any("def __init__(self" in each for each in compiled)  # of the few that are not frozen
+    assert [each for each in compiled if "def __delattr__(self" in each] == []
+    assert [each for each in modules if ".tools." in each] == []
+
+
+def test_what_every_start_imports_makes_few_patterns_and_leaves_out_slow_modules():
+    __, patterns, modules = started("from plugins.module_utils.base import host, log_lines, redact, toml_edit")
+    assert patterns < 5
+    assert {"hashlib", "shutil", "tempfile"}.isdisjoint(modules)
+
+
 @pytest.fixture
 def echoing(tmp_path, monkeypatch):
     """A command whose answer is its arguments, so that no test examines the machine that it runs on."""

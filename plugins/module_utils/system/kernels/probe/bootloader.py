@@ -10,27 +10,28 @@ from typing import Iterator, Mapping, Sequence
 
 from ....base.frozen import frozen
 from ....base.host import Host
+from ....base.patterns import lazy
 from ....base.text import fields
 from ....concerns.next_boot.state import BootEntry
 from ...packages.catalog.family import version_key
 
 QUOTED = r""""[^"\n]*"|'[^'\n]*'"""
-TOKEN = re.compile(rf"""#.*|[;\n]|(?:{QUOTED}|[^\s;"'])+""")
-VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
-PIECE = re.compile(rf"""{QUOTED}|[^"']+""")
-ASSIGNMENT = re.compile(r"(\w+)=(.*)")
+TOKEN = lazy(rf"""#.*|[;\n]|(?:{QUOTED}|[^\s;"'])+""")
+VARIABLE = lazy(r"\$(?:(\w+)|\{(\w+)\})")
+PIECE = lazy(rf"""{QUOTED}|[^"']+""")
+ASSIGNMENT = lazy(r"(\w+)=(.*)")
 MAX_VALUE_SIZE = 4096
 MAX_ENTRY_SIZE = 32768
 GRUB_DIRECTORIES = ("/boot/grub", "/boot/grub2")
 # EL 8 keeps grub.cfg in its vendor's folder here. Later systems have only a pointer to /boot/grub2 in it.
 EFI_FOLDERS = "/boot/efi/EFI"
 RESCUE = "0-rescue-"
-ENTRY = re.compile(r"""(?:menuentry|submenu)\s+(['"])(.*?)\1(?:.*(?:--id|_id_option)[\s=]+['"]?([^'"\s]+))?""")
-KERNEL_LINE = re.compile(r"^[ \t]*linux(?:16|efi)?[ \t]+\S*/vmlinu[xz]-(\S+)(.*)", re.MULTILINE)
-INITRD_LINE = re.compile(r"^[ \t]*initrd(?:16|efi)?[ \t]+(.*)", re.MULTILINE)
-OPTION = re.compile(r"""(?:[^\s"']+|"[^"]*"?|'[^']*'?)+""")
+ENTRY = lazy(r"""(?:menuentry|submenu)\s+(['"])(.*?)\1(?:.*(?:--id|_id_option)[\s=]+['"]?([^'"\s]+))?""")
+KERNEL_LINE = lazy(r"^[ \t]*linux(?:16|efi)?[ \t]+\S*/vmlinu[xz]-(\S+)(.*)", re.MULTILINE)
+INITRD_LINE = lazy(r"^[ \t]*initrd(?:16|efi)?[ \t]+(.*)", re.MULTILINE)
+OPTION = lazy(r"""(?:[^\s"']+|"[^"]*"?|'[^']*'?)+""")
 # Those that bear on the driver. Any other may hold a password, under any name.
-DRIVER_OPTION = re.compile(
+DRIVER_OPTION = lazy(
     r"(?:nouveau|nvidia[\w-]*)\.|(?:modprobe\.|module_|rd\.driver\.|rd)blacklist=|module\.sig_enforce|lockdown=|rdinit="
     r"|nomodeset$"
 )

@@ -13,6 +13,7 @@ from typing import Iterable, Iterator, Optional, Sequence, Tuple
 
 from ....base.host import Host
 from ....base.log_lines import error_line
+from ....base.patterns import lazy
 from ....base.stored import Restorer
 from ....base.text import number
 from ....concerns.health.state import Event, KernelLog
@@ -32,12 +33,12 @@ SEARCH = (*THIS_BOOT, f"--grep={'|'.join((*WORDS, FIRST_WORDS))}")
 PIECE = 1 << 20
 
 # dmesg's prefix, or the journal's. The later lines of a message have none.
-PREFIX = re.compile(r"\[ *([0-9]{1,12}\.[0-9]{1,9})\](?:\[ *[TC][0-9]+\])? (?:\S+ kernel: )?")
-ADDRESS = re.compile(r"\b([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2})\b", re.IGNORECASE)
-OF_THE_DRIVER = re.compile("|".join(WORDS))
-UNPRINTABLE = re.compile(r"[^ -~]")
+PREFIX = lazy(r"\[ *([0-9]{1,12}\.[0-9]{1,9})\](?:\[ *[TC][0-9]+\])? (?:\S+ kernel: )?")
+ADDRESS = lazy(r"\b([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2})\b", re.IGNORECASE)
+OF_THE_DRIVER = lazy("|".join(WORDS))
+UNPRINTABLE = lazy(r"[^ -~]")
 KINDS = {
-    kind: re.compile(pattern)
+    kind: lazy(pattern)
     for kind, pattern in {
         "xid": r"NVRM: Xid \([^)]*\): ([0-9]{1,6}),",
         # Not the lines of raw data that follow an error.
@@ -71,8 +72,8 @@ KINDS = {
 CONTINUED = ("fell", "needs_open", "needs_proprietary")
 # The first message of nvidia.ko, and those of the kernel's and the other modules' about one of NVIDIA's.
 LOAD_STARTS = "Nvlink Core is being initialized"
-ABOUT_A_MODULE = re.compile(r"nvidia[\w-]*(?: \S+)?: |.*\bmodule \[?nvidia")
-HARMLESS = re.compile(r"taint|unknown parameter|module verification failed")
+ABOUT_A_MODULE = lazy(r"nvidia[\w-]*(?: \S+)?: |.*\bmodule \[?nvidia")
+HARMLESS = lazy(r"taint|unknown parameter|module verification failed")
 REFUSALS = ("key", "symbol", "other_kernel", "relocation", "option", "refusal")
 AT_WORK = ("xid", "sxid", "mismatch", "init", "peer_context", "dmabuf_attach")
 MAX_REASON_LINES, MAX_SEARCHED = 8, 200
