@@ -24,10 +24,10 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         __, given = self.validate_argument_spec(OPTIONS)
-        # By name: results that came in as an argument would pass through Ansible's templating, all at once.
+        # By name and raw: they hold no template, and Ansible's search for one takes ten times as long as the report.
         results, compared = {}, {}
         for name in task_vars["ansible_play_hosts_all"]:
-            own = task_vars["hostvars"][name]
+            own = task_vars["hostvars"].raw_get(name)
             results[name], compared[name] = own.get(given["registered"], {}), own.get(given["compared"], {})
         built = report.build(results, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), compared)
         answer: dict[str, Any] = {"changed": False, "summary": text.lines(built)}

@@ -89,7 +89,7 @@ def _host(name: str, result: Mapping[str, Any]) -> Record:
     if result.get("failed") or "findings" not in result:
         status = UNREACHABLE if result.get("unreachable") else ERROR
         return {"name": name, "status": status, **empty, "error": error_of(result)}
-    findings, node = [dict(each) for each in result["findings"]], dict(result["node"])
+    findings, node = result["findings"], result["node"]
     status = NO_GPU if result["status"] == PASS and not node["gpu_count"] else result["status"]
     found = {"node": node, "reboot_reasons": list(result["reboot_reasons"]), "areas": areas_of(findings)}
     return {"name": name, "status": status, **empty, **found, "findings": findings}
@@ -98,8 +98,7 @@ def _host(name: str, result: Mapping[str, Any]) -> Record:
 def _drift(result: Mapping[str, Any]) -> Record | None:
     """None for a host that was not to be compared."""
     if "drift" in result:
-        found = result["drift"]
-        return {**found, "differences": [dict(each) for each in found["differences"]]}
+        return dict(result["drift"])
     has_failed = result.get("failed") or result.get("unreachable")
     return difference.as_result(difference.UNKNOWN, cause=error_of(result)) if has_failed else None
 
