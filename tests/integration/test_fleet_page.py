@@ -104,6 +104,17 @@ def test_a_narrow_window_never_scrolls_sideways_and_long_names_bury_nothing(show
     assert max(tab.each(".brief", "e.offsetHeight")) < 100
 
 
+def test_a_long_list_of_hosts_wraps_between_their_numbers(show):
+    tab = show(dict.fromkeys((f"gpu{number:04}" for number in range(0, 400, 2)), fleets.result(fleets.MISMATCH)))
+    lines_of_each_number = """[...e.childNodes].flatMap(text => [...text.textContent.matchAll(/[0-9]+/g)].map(found => {
+        const range = new Range();
+        range.setStart(text, found.index);
+        range.setEnd(text, found.index + 4);
+        return range.getClientRects().length;
+    }))"""
+    assert tab.each("#causes .hosts", lines_of_each_number) == [[1] * 200]
+
+
 def test_text_from_a_node_stays_text(show):
     def fleet(words):
         broken = fleets.result(fleets.MISMATCH)
