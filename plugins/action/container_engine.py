@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from dataclasses import asdict
 from typing import Any
 
@@ -11,14 +10,13 @@ from ansible.plugins.action import ActionBase
 from ..module_utils.ansible_front import diff
 from ..module_utils.base.actions import as_result
 from ..module_utils.base.errors import NodeError
-from ..module_utils.base.stored import Restorer
 from ..module_utils.concerns.toolkit import actions
 from ..module_utils.concerns.toolkit.catalog import DOCKER, KINDS, RESTART_POLICIES
 from ..module_utils.concerns.toolkit.engines import change
 from ..module_utils.concerns.toolkit.engines.apply import OVERTAKEN, Outcome
-from ..module_utils.concerns.toolkit.engines.request import EngineOptions, Format, Request
-from ..module_utils.concerns.toolkit.state import Docker, Engine
+from ..module_utils.concerns.toolkit.engines.request import EngineOptions, Request
 from ..plugin_utils import installed
+from ..plugin_utils.engines import request_from, toml
 from ..plugin_utils.recording import recorded
 
 OPTIONS = {
@@ -30,17 +28,6 @@ OPTIONS = {
     "restart": {"type": "str", "choices": list(RESTART_POLICIES), "default": "when_idle"},
     "toolkit_changed": {"type": "bool", "default": False},
 }
-
-
-def toml() -> Format:
-    from ..plugin_utils.toml_text import HAS_TOMLKIT, TOML
-
-    if not HAS_TOMLKIT:
-        raise NodeError(
-            "containerd and CRI-O are configured with the Python package tomlkit, which the controller lacks. "
-            "Install it beside Ansible: `pip install tomlkit`, or `pipx inject ansible-core tomlkit`."
-        )
-    return TOML
 
 
 class NodeFailedError(Exception):
@@ -61,21 +48,10 @@ class ActionModule(ActionBase):
 
     def _request(self, options: EngineOptions) -> Request:
         seen = self._on_node()
-        found = dict(seen["found"])
-
-        def find(pattern: str) -> dict[str, bytes]:
-            if pattern not in found:
-                found.update(self._on_node(find=[pattern])["found"])
-            for path, text in list(found[pattern].items()):
-                found.setdefault(path, {path: text})
-            return {path: base64.b64decode(text) for path, text in found[pattern].items()}
-
         # In check mode, an earlier task may be about to install it.
         if not seen["runtime"] and not self._task.check_mode:
             change.require_harmless_without_toolkit(self._name, options)
-        runtime = seen["runtime"] or Request.runtime_path
-        engine = Restorer().restore(Engine, seen["engine"])
-        return Request(engine, options, find, runtime, Docker(**seen["docker"]), seen["in_use"])
+        return request_from(seen, options, lambda pattern: self._on_node(find=[pattern])["found"])
 
     def _configure(self, options: EngineOptions) -> dict[str, Any]:
         if options.settings and self._name != DOCKER:

@@ -10,7 +10,6 @@ from typing import Any, Mapping
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
-from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils.base import values
 from ..module_utils.base.actions import RESTART, RESTART_DUE, Action
@@ -23,7 +22,7 @@ from ..plugin_utils.drift import difference, packages, trials
 from ..plugin_utils.drift.difference import DIFFERS, NONE, NOT_PROVISIONED, UNKNOWN, Difference
 from ..plugin_utils.fleet.report import error_of
 from ..plugin_utils.planning import BY_NAME, Planner
-from ..plugin_utils.play import Play
+from ..plugin_utils.play import Play, with_facts
 
 # These start from the files that the run would have written.
 TAKE_UNAPPLIED = ("node_activate", "node_dcgm")
@@ -75,22 +74,20 @@ class ActionModule(ActionBase):
 
     def _on_gpus(self, state: State, run: Mapping[str, Any], has_command: bool) -> list[trials.Trial]:
         """Those of the GPUs' trials that may find a change. One question rules out the others."""
-        due = [] if run["shared"]["image"] else list(trials.of_gpus(run))
+        due = {} if run["shared"]["image"] else dict(trials.of_gpus(run))
         if due and state.smi.status != "ok":
             self._causes.append("The GPUs do not answer, so what is set on them was not compared.")
             return []
-        if not due or not has_command or self._unwritten:  # only the modules can start from those files
-            return due
-        answer = installed.ask(self, "needless_trials", {"trials": dict(due)}, self._task_vars)
-        return [each for each in due if each.module not in answer.get("needless", ())]
+        if not due or not has_command or self._unwritten:  # else the stored configs are the declared ones
+            return list(due.values())
+        answer = installed.ask(self, "in_effect", {"driver_root": run["shared"]["driver_root"]}, self._task_vars)
+        return [each for name, each in due.items() if name not in answer.get("in_effect", ())]
 
     def _compare(self) -> None:
         play = Play(self._task_vars, self._templar, self._loader)
         root = {"driver_root": play["gpunode_driver_root"] or ""} if "gpunode_driver_root" in play else {}
         found = self._succeeded(installed.query(self, "gpu_facts", root, self._task_vars))["ansible_facts"]["gpunode"]
-        # The inventory may use these facts, as in `provision`. Ansible before 2.19 would evaluate their texts.
-        gathered = {**self._task_vars["ansible_facts"], "gpunode": wrap_var(found)}
-        variables = {**self._task_vars, "ansible_facts": gathered}
+        variables = with_facts(self._task_vars, found)
         play = Play(variables, self._templar, self._loader)
         values.switch("gpunode_interrupt_jobs", play.get("gpunode_interrupt_jobs"))
         unhindered = Play({**variables, **UNHINDERED}, self._templar, self._loader)

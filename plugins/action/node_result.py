@@ -2,25 +2,13 @@
 
 from __future__ import annotations
 
-import textwrap
-from typing import Any, Sequence
+from typing import Any
 
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.base.actions import DUE
-from ..module_utils.base.report import page, terms
-from ..plugin_utils import installed, run_result, run_text
+from ..plugin_utils import installed, run_end, run_result, run_text
 from ..plugin_utils.run_log import RunLog
-
-INDENT = " " * 14
-
-
-def _with_kept(summary: Sequence[str], kept: Sequence[str]) -> list[str]:
-    text = f"from earlier runs, and not in this inventory: {'; '.join(kept)}"
-    first, *more = textwrap.wrap(text, run_text.WIDTH - len(INDENT), break_long_words=False, break_on_hyphens=False)
-    rows = page({"Kept": first}, [INDENT + line for line in more]) if kept else []
-    at = next(index for index, line in enumerate(summary) if line.startswith(("Reboot:", "Checks:")))
-    return [*summary[:at], *rows, *summary[at:]]
 
 
 class ActionModule(ActionBase):
@@ -42,8 +30,5 @@ class ActionModule(ActionBase):
         result = installed.query(self, "doctor_info", {**given["doctor"], "planned": planned}, task_vars)
         if result.get("failed"):
             return result
-        waived = [f"{each['id']}: {terms(each['waiver'])}" for each in result["findings"] if "waiver" in each]
-        log.add(end={"skip": "", "blocking": result["blocking"], "waived": waived})
-        reasons = None if self._task.check_mode else result["reboot_reasons"]
-        facts = {**result["ansible_facts"], **run_result.as_fact(actions, result["status"], reasons)}
-        return {**result, "summary": _with_kept(result["summary"], given.get("kept", ())), "ansible_facts": facts}
+        summary, facts = run_end.verified(log, result, given.get("kept", ()), self._task.check_mode)
+        return {**result, "summary": summary, "ansible_facts": {**result["ansible_facts"], **facts}}

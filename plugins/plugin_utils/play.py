@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Iterator, Mapping
 
+from ansible import constants
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.plugins.loader import lookup_loader
+from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils.workflows.provision import schedule
 from .options import defaults
@@ -19,6 +21,13 @@ DEFAULTS = {
     for name, value in defaults(each.role).items()
     if name not in VARIABLES[each.role].kept
 }
+
+
+def with_facts(task_vars: Mapping[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
+    """The variables as a later task would have them, for an inventory that uses the facts which this one has read."""
+    fact = {"gpunode": wrap_var(found)}  # Ansible before 2.19 would evaluate their texts
+    injected = fact if constants.INJECT_FACTS_AS_VARS else {}
+    return {**task_vars, **injected, "ansible_facts": {**task_vars["ansible_facts"], **fact}}
 
 
 class Play(Mapping[str, Any]):

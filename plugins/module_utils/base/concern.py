@@ -88,6 +88,13 @@ class Concern:
         """For check mode, the state with what its modules have said they would install. `installed` is by concern."""
         return state
 
+    def in_effect(self, host: Host, state: Any) -> Mapping[str, Any] | None:
+        """For an optional concern whose tasks would do and say nothing for its stored config, the facts that they set.
+
+        Otherwise None or NodeError, and the tasks run. The state is whole, and the activation has nothing to do.
+        """
+        return None
+
     # An upgrade stops the concerns' units against the order of `starts_after`, and starts them along it.
 
     def units_to_stop(self, state: Any) -> Sequence[str]:

@@ -24,6 +24,8 @@ class RunNeeds:
 
     command: bool = True  # the `gpunode` command and the unit that makes the device nodes
     activation: bool = True
+    # Its tasks only put the stored config into effect, so they are spared where `Concern.in_effect` finds it so.
+    as_stored: bool = False
     inert: bool = False  # its files are in effect once written, so by themselves they call for no activation
     holds_target: bool = False  # the readiness target must not start before `configure`
     second_plan: bool = False  # `prepare` installs packages, whose units the files depend on

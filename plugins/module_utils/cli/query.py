@@ -14,16 +14,11 @@ from ..base.host import Host
 
 def gpu_facts(host: Host, driver_root: str | None = None, check_mode: bool = False) -> dict[str, Any]:
     from ..base import values
-    from ..concerns.node.probe import own_files
     from ..registry import probes
-    from ..workflows.provision import probe as kept
-    from ..workflows.provision.apply import is_needless
-    from ..workflows.provision.facts import as_facts
+    from .plan_facts import for_plans
 
     state = probes.everything(host, values.optional_driver_root(driver_root))
-    # Only a node that has this very command can be as `provision` wants it, so the module lacks `in_place`.
-    in_place = {"files": own_files(host), "activated": is_needless(host, state)}
-    return {"ansible_facts": {"gpunode": {**as_facts(state), "kept": kept.probe(host), "in_place": in_place}}}
+    return {"ansible_facts": {"gpunode": for_plans(host, state)}}
 
 
 def doctor_info(host: Host, **arguments: Any) -> dict[str, Any]:
@@ -38,17 +33,26 @@ def node_engine(host: Host, engine: str, find: Sequence[str] = (), check_mode: b
     return reading.report(host, engine, find)
 
 
-def needless_trials(host: Host, trials: dict[str, Any], check_mode: bool = True) -> dict[str, Any]:
-    from .trials import needless
+def in_effect(host: Host, driver_root: str, check_mode: bool = True) -> dict[str, Any]:
+    from ..registry import probes
+    from . import steady
 
-    return {"needless": needless(host, trials)}
+    return {"in_effect": steady.in_effect(host, probes.everything(host, driver_root))}
+
+
+def steady(host: Host, driver_root: str | None = None, check_mode: bool = False) -> dict[str, Any]:
+    from ..base import values
+    from .steady import answer
+
+    return answer(host, values.optional_driver_root(driver_root), check_mode)
 
 
 ANSWERS: dict[str, Callable[..., dict[str, Any]]] = {
     "gpu_facts": gpu_facts,
     "doctor_info": doctor_info,
     "node_engine": node_engine,
-    "needless_trials": needless_trials,
+    "in_effect": in_effect,
+    "steady": steady,
 }
 
 

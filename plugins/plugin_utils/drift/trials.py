@@ -65,17 +65,18 @@ def of_configs(run: Plan, toolkit: Mapping[str, Any], activates: bool) -> Iterat
         yield Trial("container_engine", {**given, "settings": toolkit["docker_settings"] if engine == DOCKER else {}})
 
 
-def of_gpus(run: Plan) -> Iterator[Trial]:
-    """These need GPUs that answer."""
+def of_gpus(run: Plan) -> Iterator[tuple[str, Trial]]:
+    """Each with its concern. These need GPUs that answer."""
     plans, root = run["plans"], {"driver_root": run["shared"]["driver_root"]}
     if (plan := plans.get("settings")) and plan["needs"]["configure"]:
-        yield Trial("nvidia_settings", {"per_gpu": plan["rules"], "exclusive": True, "interrupt_jobs": True, **root})
+        given = {"per_gpu": plan["rules"], "exclusive": True, "interrupt_jobs": True}
+        yield "settings", Trial("nvidia_settings", {**given, **root})
     if layout := plans.get("mig", {}).get("layout"):
-        yield Trial("nvidia_mig", {"layout": layout, "assume_idle": True, **root})
+        yield "mig", Trial("nvidia_mig", {"layout": layout, "assume_idle": True, **root})
     if (plan := plans.get("mps")) and plan["config"]:
-        yield Trial("node_mps", {"config": plan["config"], "planned": plan["neighbours"], "force": True, **root})
+        yield "mps", Trial("node_mps", {"config": plan["config"], "planned": plan["neighbours"], "force": True, **root})
     if (plan := plans.get("gres")) and plan["config"]:
         given = {"restart": plan["restart"], "interrupt_jobs": True, "mig_layout": layout or []}
-        yield Trial("slurm_gres", {**plan["config"], **given, **root})
+        yield "gres", Trial("slurm_gres", {**plan["config"], **given, **root})
     if plans.get("dcgm", {}).get("start"):
-        yield Trial("node_dcgm", {"action": "start", **root})
+        yield "dcgm", Trial("node_dcgm", {"action": "start", **root})

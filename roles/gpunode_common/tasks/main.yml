@@ -1,9 +1,10 @@
 ---
-# The first phase of every run. The others are in the files that bear their names: see playbooks/provision.yml.
+# The first phase of every run. The others are in the files that bear their names: see phases.yml.
 - name: Look at the node
   block:
     - name: Look
       ansible.builtin.import_tasks: facts.yml
+      when: not __gpunode_common_looked | default(false)
   rescue:
     # When Python was not the cause, the second look fails as the first did.
     - name: See to the node's Python

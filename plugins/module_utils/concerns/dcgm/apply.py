@@ -143,3 +143,11 @@ def start(host: Host, state: State, check_mode: bool, replaced: bool = False) ->
         host.remove(catalog.RESTART_DUE)
         _prove(host, state, units)
     return due
+
+
+def is_in_effect(host: Host, state: State) -> bool:
+    """Whether `start` would start nothing, and would find the units at work."""
+    config = state.stored_config(DCGM)
+    if (config["exporter"] and not host.exists(config["counters"])) or host.exists(catalog.RESTART_DUE):
+        return False
+    return not start(host, state, check_mode=True) and not _fault(host, state)

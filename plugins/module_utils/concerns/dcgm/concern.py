@@ -31,6 +31,11 @@ class DcgmConcern(Concern):
 
         start(host, state, check_mode=False)
 
+    def in_effect(self, host: Host, state: State) -> dict[str, str] | None:
+        from .apply import is_in_effect
+
+        return {} if is_in_effect(host, state) else None
+
     def uninstall(self, removal: Removal) -> None:
         from .removal import declare
 

@@ -37,6 +37,7 @@ class DcgmPlan(Plan):
         return RunNeeds(
             prepare=bool(self.install or self.remove),
             finish=self.start,
+            as_stored=True,
             command=bool(self.files),
             activation=bool(self.files or self.start),
             second_plan=bool(self.install),

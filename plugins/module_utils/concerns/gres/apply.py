@@ -15,11 +15,12 @@ from ...system.processes.probe.workloads import slurm_jobs
 from ...system.steps.apply.files import back_up, replace_file
 from ...system.steps.apply.perform import perform
 from ...system.steps.steps import MakeNode, systemctl
+from ...system.stored_config.catalog import GRES
 from ...system.systemd.probe import systemd
 from ..mig.layout import gpus_after
 from ..mig.state import Entry
 from . import catalog, probe, rules
-from .config import GresConfig
+from .config import GresConfig, read_config
 from .state import GresFile
 
 
@@ -125,6 +126,17 @@ def restart_is_due(host: Host, change: Change) -> bool:
         return False
     slurmd = probe.slurmd(host, State())  # `scontrol reconfigure` starts a new process within that run of the unit
     return not slurmd.pid or bool(slurmd.newer_files)
+
+
+def gres_in_effect(host: Host, state: State) -> str | None:
+    """The node's Gres= if the file is as the stored config would have it and slurmd has read it, and otherwise None."""
+    config = read_config(state.stored_config(GRES))
+    file = _file(host, config.path)
+    rules.require_writable(file, config)
+    found = rules.devices(state.smi.gpus, probe.topology(host, state, file.path), config)
+    change = Change(file.path, file.text, rules.content(found, config), rules.gres(found, config))
+    rules.require_known_keys(probe.version(host), change.after)
+    return None if change.changed or restart_is_due(host, change) else change.gres
 
 
 def restart(host: Host) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Sequence
 from ...base.concern import CheckModules, Concern
 
 if TYPE_CHECKING:
+    from ...base.host import Host
     from ...node_state import State
     from ...system.probe import Addition, Context, Probe
     from ...system.steps.apply.removal import Removal
@@ -20,6 +21,12 @@ class GresConcern(Concern):
     optional = True
     boot_unit = "gpunode-gres.service"
     starts_after = ("mps",)
+
+    def in_effect(self, host: Host, state: State) -> dict[str, str] | None:
+        from .apply import gres_in_effect
+
+        gres = gres_in_effect(host, state)
+        return None if gres is None else {"slurm_gres": gres}
 
     def uninstall(self, removal: Removal) -> None:
         from .removal import declare

@@ -31,6 +31,7 @@ class GresPlan(Plan):
             prepare=bool(self.release),
             configure=writes,
             finish=writes,
+            as_stored=True,
             final=True,
             concerns=["readiness"] if self.lacks_target else [],
         )

@@ -8,6 +8,7 @@ from ...base.actions import Action
 from ...base.errors import NodeError
 from ...base.host import Host
 from ...base.layout import COMMAND
+from ...node_state import State
 from ...system.gpus import devices
 from ...system.gpus.apply import gpus, reset
 from ...system.gpus.catalog.daemons import MPS_UNIT
@@ -16,7 +17,9 @@ from ...system.steps.apply.perform import Stages, wait_until
 from ...system.stored_config.catalog import SETTINGS
 from ...system.systemd.probe.unit_files import Units
 from ..toolkit.cdi import apply as cdi
+from ..toolkit.cdi.plan import is_due as cdi_is_due
 from . import actions, catalog, change, layout, names, probe
+from .config import stored_layout
 from .state import Board, Entry
 
 # For a monitor's nvidia-smi to end, which has the GPUs open for a moment.
@@ -26,6 +29,18 @@ CHANGE_TIMEOUT = 180
 
 def _listed(boards: Sequence[Board]) -> str:
     return ",".join(each.gpu.address for each in boards)
+
+
+def is_in_effect(host: Host, state: State) -> bool:
+    """Whether the GPUs have the stored layout with no mode pending, and no earlier change has left work."""
+    wanted = layout.assigned(state, stored_layout(state))
+    chosen = (each for each in probe.boards(host, state) if each.gpu.address in wanted)
+    return (
+        all(change.has(each, wanted[each.gpu.address]) and not change.is_pending(each.gpu) for each in chosen)
+        and reset.owed(host) == reset.Owed()
+        and not host.exists(catalog.REBOOT_DUE)
+        and not (cdi_is_due(state) and cdi.follows_mig(host))
+    )
 
 
 class Partitioner:

@@ -39,6 +39,7 @@ class MigPlan(Plan):
             configure=bool(self.files),
             finish=drains,
             drain=drains,
+            as_stored=not (self.stored or self.try_first or drains),
             final=True,
             concerns=["gres"] if drains and self.has_gres else [],  # the node must not return with the old gres.conf
         )

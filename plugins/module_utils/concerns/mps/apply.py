@@ -240,3 +240,12 @@ def converge(
         host.run(["systemctl", "reset-failed", MPS_UNIT])  # also forgets the starts that count against its limit
     verb = RESTART if found.runs else START
     return [_systemctl(host, verb, check_mode), *exclusive, *rules.described(limits)], [Action(verb, MPS_UNIT), change]
+
+
+def is_in_effect(host: Host, state: State) -> bool:
+    """Whether the daemon runs as the stored config says, so that `converge` would do nothing."""
+    config, found = stored_config(state), state.mps
+    gpus, limits = _checked(host, state, config)
+    if not (found.session and found.runs) or rules.needs_restart(found, config, gpus):
+        return False
+    return not rules.to_make_exclusive(state, gpus) and not set_limits(host, found, limits, check_mode=True)

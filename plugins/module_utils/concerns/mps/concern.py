@@ -30,6 +30,11 @@ class MpsConcern(Concern):
 
         return of_restore(state)
 
+    def in_effect(self, host: Host, state: State) -> dict[str, str] | None:
+        from .apply import is_in_effect
+
+        return {} if is_in_effect(host, state) else None
+
     def uninstall(self, removal: Removal) -> None:
         from .removal import declare
 

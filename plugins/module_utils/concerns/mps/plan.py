@@ -40,6 +40,7 @@ class MpsPlan(Plan):
             preflight=bool(self.new_directory),
             prepare=bool(self.package or self.stop),
             configure=bool(self.config),
+            as_stored=not self.new_directory,
         )
 
 

@@ -87,6 +87,13 @@ def converge(
     return listed
 
 
+def is_in_effect(host: Host, state: State) -> bool:
+    """Whether `converge` would set nothing, warn of nothing and leave its record as it is, for the stored config."""
+    listed = changes.targets(state, config.rules(state.stored_config(SETTINGS)), exclusive=True)
+    record = changes.settled(changes.claimed(state.tuned, listed, exclusive=True), listed, exclusive=True)
+    return not any(each.differs for each in listed) and not changes.unsupported(listed) and record == state.tuned
+
+
 def restore(host: Host) -> list[changes.Target]:
     """Applies the stored config, if there is one: at boot, and after a reset of a GPU."""
     rules = config.rules(read_stored(host, SETTINGS))

@@ -34,6 +34,11 @@ class SettingsConcern(Concern):
 
         return restore_actions(state)
 
+    def in_effect(self, host: Host, state: State) -> dict[str, str] | None:
+        from .apply import is_in_effect
+
+        return {} if is_in_effect(host, state) else None
+
     def uninstall(self, removal: Removal) -> None:
         if self.name in removal.state.parts:
             removal.notes.append("The GPUs' clocks, power limits and compute modes: they last until a reboot.")

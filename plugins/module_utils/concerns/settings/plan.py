@@ -32,7 +32,7 @@ class SettingsPlan(Plan):
     rules: Sequence[Rule] = ()
 
     def needs(self) -> RunNeeds:
-        return RunNeeds.of_boot_step(bool(self.files), configure=bool(self.files), final=True)
+        return RunNeeds.of_boot_step(bool(self.files), configure=bool(self.files), as_stored=True, final=True)
 
     def provides(self) -> dict[str, Any]:
         return {"settings_change": bool(self.files), "settings_rules": list(self.rules)}

@@ -49,6 +49,7 @@ class ToolkitPlan(Plan):
             preflight=bool(self.untried_engines),
             prepare=bool(self.install or self.options),
             configure=bool(self.cdi or self.engines),
+            as_stored=not (self.cdi_due or self.untried_engines),
             command=self.cdi,
             activation=self.cdi,
             final=True,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, Iterator, Sequence
 
 from ....base import causes, stored, values
@@ -64,23 +65,35 @@ def _without_idle_doubts(state: State) -> State:
     return replace(state, gaps=tuple(gap for gap in state.gaps if gap.fields != (BOOT_CHOICE,)))
 
 
+def begin(context: Context) -> State:
+    """Runs the probes that the roles need too."""
+    host, state = context.host, State(live=context.host.live)
+    if context.driver_root is None:
+        try:
+            context.driver_root = hardware.saved_driver_root(host)
+        except NodeError as error:
+            context.driver_root, state = "", replace(state, gaps=(Unreadable(FAILED, str(error)),))
+    if hides_processes(host):
+        hidden = Unreadable(DENIED, "/proc hides other users' processes", (*PROCESSES, "systemd.reload_would_break"))
+        state = replace(state, gaps=(*state.gaps, hidden))
+    return reduce(partial(_with_field, host), (each for each in probes(context) if not each.doctor_only), state)
+
+
+def complete(context: Context, state: State) -> State:
+    """Adds what only the doctor reads."""
+    host = context.host
+    state = reduce(partial(_with_field, host), (each for each in probes(context) if each.doctor_only), state)
+    closed = (f"{path}: this job or session may not open it" for path in devices.withheld(host, state.devices))
+    state = replace(state, gaps=(*state.gaps, *(Unreadable(DENIED, each, ("smi",)) for each in closed)))
+    return stored.with_texts(_without_idle_doubts(state), stored.as_unicode)
+
+
 def read_state(
     host: Host, driver_root: str | None = None, image: bool = False, cuda: bool = True, kernel: bool | None = None
 ) -> State:
     """The state as the checks compare it, secrets included. Findings, facts and bundles each mask their own."""
-    state = State(live=host.live)
-    try:
-        root = hardware.saved_driver_root(host) if driver_root is None else driver_root
-    except NodeError as error:
-        root, state = "", replace(state, gaps=(Unreadable(FAILED, str(error)),))
-    if hides_processes(host):
-        hidden = Unreadable(DENIED, "/proc hides other users' processes", (*PROCESSES, "systemd.reload_would_break"))
-        state = replace(state, gaps=(*state.gaps, hidden))
-    for probe in probes(Context(host, root, running=host.live and not image, cuda=cuda, cuda_kernel=kernel)):
-        state = _with_field(host, state, probe)
-    closed = (f"{path}: this job or session may not open it" for path in devices.withheld(host, state.devices))
-    state = replace(state, gaps=(*state.gaps, *(Unreadable(DENIED, each, ("smi",)) for each in closed)))
-    return stored.with_texts(_without_idle_doubts(state), stored.as_unicode)
+    context = Context(host, driver_root, running=host.live and not image, cuda=cuda, cuda_kernel=kernel)
+    return complete(context, begin(context))
 
 
 def keep_readings(host: Host, state: State, image: bool) -> None:
@@ -130,6 +143,11 @@ def diagnose(
         state = replace(state, waivers=as_of_today(parse_waivers(waivers, "waivers")))
     if not check_mode:
         keep_readings(host, state, image)
+    result = judged(state, image, left_out, planned)
+    return {**result, "ansible_facts": {"gpunode": as_facts(state)}} if facts else result
+
+
+def judged(state: State, image: bool, left_out: Sequence[str] = (), planned: Sequence[str] = ()) -> dict[str, Any]:
     examined = doctor.examine(state, image)
     findings = doctor.with_waivers(state, examined)
     reasons = summary.reboot_reasons(state, image)
@@ -143,5 +161,4 @@ def diagnose(
         "reboot_reasons": reasons or [],
         "blocking": [name for name in blocking if name not in {each.id for each in mended}],
         "summary": summary.describe(state, findings, reasons, mended, image),
-        **({"ansible_facts": {"gpunode": as_facts(state)}} if facts else {}),
     }

@@ -57,11 +57,14 @@ def engine_now(host: Host, name: str) -> tuple[Engine, Docker]:
 
 
 def report(host: Host, name: str, patterns: Sequence[str]) -> dict[str, Any]:
-    engine, docker = engine_now(host, name)
+    return report_on(host, *engine_now(host, name), patterns)
+
+
+def report_on(host: Host, engine: Engine, docker: Docker, patterns: Sequence[str] = ()) -> dict[str, Any]:
     return {
         "engine": asdict(engine),
         "docker": asdict(docker),
         "runtime": toolkit_program(host, catalog.RUNTIME_PROGRAM),
-        "in_use": containers.runtimes_in_use(host, engine.config_file) if name == catalog.DOCKER else [],
+        "in_use": containers.runtimes_in_use(host, engine.config_file) if engine.name == catalog.DOCKER else [],
         "found": {each: encoded(find(host, each)) for each in patterns or _likely_patterns(engine)},
     }

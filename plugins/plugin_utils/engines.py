@@ -1,0 +1,38 @@
+"""Turns what a node has read of a container engine into the request that the controller plans from."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any, Callable, Mapping
+
+from ..module_utils.base.errors import NodeError
+from ..module_utils.base.stored import Restorer
+from ..module_utils.concerns.toolkit.engines.request import EngineOptions, Format, Request
+from ..module_utils.concerns.toolkit.state import Docker, Engine
+
+
+def toml() -> Format:
+    from .toml_text import HAS_TOMLKIT, TOML
+
+    if not HAS_TOMLKIT:
+        raise NodeError(
+            "containerd and CRI-O are configured with the Python package tomlkit, which the controller lacks. "
+            "Install it beside Ansible: `pip install tomlkit`, or `pipx inject ansible-core tomlkit`."
+        )
+    return TOML
+
+
+def request_from(seen: Mapping[str, Any], options: EngineOptions, read: Callable[[str], Mapping[str, Any]]) -> Request:
+    """`seen` is the result of `node_engine`. `read` gives its `found` for a pattern that it did not foresee."""
+    found = dict(seen["found"])
+
+    def find(pattern: str) -> dict[str, bytes]:
+        if pattern not in found:
+            found.update(read(pattern))
+        for path, text in list(found[pattern].items()):
+            found.setdefault(path, {path: text})
+        return {path: base64.b64decode(text) for path, text in found[pattern].items()}
+
+    runtime = seen["runtime"] or Request.runtime_path
+    engine = Restorer().restore(Engine, seen["engine"])
+    return Request(engine, options, find, runtime, Docker(**seen["docker"]), seen["in_use"])
