@@ -1,52 +1,99 @@
-"""The time and the controller's memory that each further node costs, from 3 nodes to 30."""
+"""What each further node costs the controller, from 3 nodes to 30, and the memory of all its forks."""
 
-import multiprocessing
-import resource
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from tests.bench.measure import cost, stock_ansible, verdict
-from tests.bench.no_change import provision, provision_again
+from tests.bench.measure import cost, in_turns, stock_ansible, verdict
+from tests.bench.no_change import PINGS, ping, provision, provision_again
 from tests.lab import nodes
 
-FEW, MANY = 3, 30
+FEW, MANY, ROUNDS = 3, 30, 3
+USUAL_FORKS = 5
+MOST_PINGS = 6
 # A thousand nodes then add 500 MiB. Peaks differ by a few MiB from run to run, which is 0.1 MiB a node.
 MOST_MIB_PER_NODE = 0.5
-RUNS = {"first run": provision, "second run": provision_again}
+SAMPLE_SECONDS = 0.02
 
 
-def measured(title, names):
-    """A run's cost and peak memory. Call it in a new process, since the peak of a process's children never falls."""
-    spent = cost(lambda: RUNS[title](names), *names)
-    return spent, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+def descendants(pid):
+    with suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            for child in (task / "children").read_text().split():
+                yield child
+                yield from descendants(child)
 
 
-def fleet_costs(count):
-    """For each run, the seconds and the MiB of the controller's largest process."""
-    names = [f"node{count}-{index}" for index in range(count)]
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda name: nodes.start(name, shapes=["no-docker"]), names))
-    figures = {}
-    for title in RUNS:
-        with stock_ansible(), multiprocessing.get_context("fork").Pool(1) as process:
-            spent, memory = process.apply(measured, (title, names))
-        print(f"{count} nodes, {title}: {spent}; {memory:.0f} MiB")
-        figures[title] = spent.wall, memory
-    nodes.remove()
-    return figures
+def mib_of(pid):
+    """The proportional set size, in which pages that forks share count once in all."""
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0]) / 1024
+    return 0
 
 
-def scales(title, few, many):
-    """Whether the nodes that were added are cheap. Ansible's fixed cost would hide that in a mean over all nodes."""
-    seconds, memory = ((large - small) / (MANY - FEW) for small, large in zip(few, many))
-    met = [
-        verdict(f"{title}, time of a further node against one of {FEW}", seconds / (few[0] / FEW), at_most=1),
-        verdict(f"{title}, memory for a further node", memory, at_most=MOST_MIB_PER_NODE, unit="MiB"),
-    ]
-    return all(met)
+def peak_memory(action):
+    """In MiB, of all the processes that `action` starts."""
+    peak, ended = 0, threading.Event()
+
+    def watch():
+        nonlocal peak
+        while not ended.wait(SAMPLE_SECONDS):
+            peak = max(peak, sum(map(mib_of, descendants(os.getpid()))))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        action()
+    finally:
+        ended.set()
+        watcher.join()
+    return peak
+
+
+def per_node(few, many):
+    """Ansible's fixed cost would hide this in a mean over all nodes."""
+    return (many - few) / (MANY - FEW)
+
+
+def first_run(names):
+    few, many = (cost(partial(provision, each), *each) for each in (names[:FEW], names[FEW:]))
+    print(f"First run of {FEW} nodes: {few}\nFirst run of {MANY - FEW} more: {many}")
+    ratio = (many.wall / (MANY - FEW)) / (few.wall / FEW)
+    return verdict(f"first run, time for one of {MANY - FEW} nodes against one of {FEW}", ratio, at_most=1)
+
+
+def controller_cpu(names):
+    runs = {"no change": provision_again, f"{PINGS} pings": ping}
+    cases = {
+        f"{title}, {count} nodes": partial(cost, partial(run, names[:count]))
+        for title, run in runs.items()
+        for count in (FEW, MANY)
+    }
+    taken = [each.controller for each in in_turns(cases, ROUNDS).values()]
+    ours, one_ping = per_node(*taken[:2]), per_node(*taken[2:]) / PINGS
+    print(f"Controller's CPU time for a further node: {ours:.3f} s, and {one_ping:.3f} s for a ping")
+    return verdict("no change, controller's CPU time for a further node", ours / one_ping, MOST_PINGS, unit="pings")
+
+
+def memory(names):
+    def peak(count, forks):
+        found = peak_memory(partial(provision_again, names[:count], f"--forks={forks}"))
+        print(f"No change, {count} nodes, {forks} forks: {found:.0f} MiB in all")
+        return found
+
+    few, many, usual, wide = peak(FEW, 1), peak(MANY, 1), peak(MANY, USUAL_FORKS), peak(MANY, MANY)
+    print(f"A further fork: {(wide - usual) / (MANY - USUAL_FORKS):.0f} MiB")
+    return verdict("no change, memory for a further node", per_node(few, many), MOST_MIB_PER_NODE, unit="MiB")
 
 
 def main():
     nodes.ssh_key()  # before the threads need it
-    few, many = fleet_costs(FEW), fleet_costs(MANY)
-    met = [scales(title, few[title], many[title]) for title in RUNS]
+    names = [f"node{index}" for index in range(MANY)]
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda name: nodes.start(name, shapes=["no-docker"]), names))
+    with stock_ansible():
+        met = [first_run(names), controller_cpu(names), memory(names)]
     return all(met)
