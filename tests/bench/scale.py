@@ -16,15 +16,21 @@ USUAL_FORKS = 5
 MOST_PINGS = 6
 # A thousand nodes then add 500 MiB. Peaks differ by a few MiB from run to run, which is 0.1 MiB a node.
 MOST_MIB_PER_NODE = 0.5
-SAMPLE_SECONDS = 0.02
+SAMPLE_SECONDS = 0.05
 
 
-def descendants(pid):
-    with suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            for child in (task / "children").read_text().split():
-                yield child
-                yield from descendants(child)
+def descendants():
+    """The name of each process that this one has started, however indirectly, by its id."""
+    listed = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            name, __, rest = path.read_text().partition("(")[2].rpartition(")")
+            listed[int(path.parent.name)] = name, int(rest.split()[1])
+    found, parents = {}, {os.getpid()}
+    while children := {pid: name for pid, (name, parent) in listed.items() if parent in parents}:
+        found.update(children)
+        parents = set(children)
+    return found
 
 
 def mib_of(pid):
@@ -35,13 +41,14 @@ def mib_of(pid):
 
 
 def peak_memory(action):
-    """In MiB, of all the processes that `action` starts."""
-    peak, ended = 0, threading.Event()
+    """The MiB of all the processes that `action` starts, and how many forks of Ansible there were at that time."""
+    peak, ended = (0, 0), threading.Event()
 
     def watch():
         nonlocal peak
         while not ended.wait(SAMPLE_SECONDS):
-            peak = max(peak, sum(map(mib_of, descendants(os.getpid()))))
+            found = descendants()
+            peak = max(peak, (sum(map(mib_of, found)), sum(name.startswith("ansible") for name in found.values()) - 1))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -80,13 +87,13 @@ def controller_cpu(names):
 
 def memory(names):
     def peak(count, forks):
-        found = peak_memory(partial(provision_again, names[:count], f"--forks={forks}"))
-        print(f"No change, {count} nodes, {forks} forks: {found:.0f} MiB in all")
-        return found
+        mib, at_work = peak_memory(partial(provision_again, names[:count], f"--forks={forks}"))
+        print(f"No change, {count} nodes, {forks} forks: {mib:.0f} MiB in all, with {at_work} at work")
+        return mib, at_work
 
     few, many, usual, wide = peak(FEW, 1), peak(MANY, 1), peak(MANY, USUAL_FORKS), peak(MANY, MANY)
-    print(f"A further fork: {(wide - usual) / (MANY - USUAL_FORKS):.0f} MiB")
-    return verdict("no change, memory for a further node", per_node(few, many), MOST_MIB_PER_NODE, unit="MiB")
+    print(f"A further fork: {(wide[0] - usual[0]) / max(wide[1] - usual[1], 1):.0f} MiB")
+    return verdict("no change, memory for a further node", per_node(few[0], many[0]), MOST_MIB_PER_NODE, unit="MiB")
 
 
 def main():

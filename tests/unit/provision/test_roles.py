@@ -34,12 +34,13 @@ def phases_of(tasks):
 
 @pytest.mark.parametrize("role", [each.role for each in provisioned()])
 def test_a_role_alone_takes_the_phases_of_provision_that_it_has_tasks_for(role):
-    (play,) = yaml.safe_load((CHECKOUT / "playbooks/provision.yml").read_text())
+    of_provision = flattened(yaml.safe_load((CHECKOUT / "roles/gpunode_common/tasks/phases.yml").read_text()))
     folder = CHECKOUT / "roles" / role / "tasks"
     tasks = flattened(yaml.safe_load((folder / "main.yml").read_text()))
     taken, own = phases_of(tasks), {file.stem for file in folder.iterdir()} - {"main"}
     assert len(taken) == len(tasks)
-    phases = [*phases_of(flattened(play["tasks"])), "still_drained", "result"]
+    files = (each["ansible.builtin.import_tasks"] for each in of_provision if "ansible.builtin.import_tasks" in each)
+    phases = [*phases_of(of_provision), *(name.removesuffix(".yml") for name in files), "result"]
     assert taken == [phase for phase in phases if phase in taken]
     assert own <= set(PHASES)
     activates = ["activate"] if next(each for each in provisioned() if each.role == role).needs_gpu else []
