@@ -7,7 +7,7 @@ from typing import Any, Iterator, Mapping
 from ansible import constants
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.plugins.loader import lookup_loader
-from ansible.utils.unsafe_proxy import wrap_var
+from ansible.release import __version__ as ansible_version
 
 from ..module_utils.workflows.provision import schedule
 from .options import defaults
@@ -25,7 +25,11 @@ DEFAULTS = {
 
 def with_facts(task_vars: Mapping[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
     """The variables as a later task would have them, for an inventory that uses the facts which this one has read."""
-    fact = {"gpunode": wrap_var(found)}  # Ansible before 2.19 would evaluate their texts
+    if tuple(map(int, ansible_version.split(".")[:2])) < (2, 19):  # it would evaluate their texts
+        from ansible.utils.unsafe_proxy import wrap_var
+
+        found = wrap_var(found)
+    fact = {"gpunode": found}
     injected = fact if constants.INJECT_FACTS_AS_VARS else {}
     return {**task_vars, **injected, "ansible_facts": {**task_vars["ansible_facts"], **fact}}
 

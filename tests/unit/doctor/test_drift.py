@@ -150,7 +150,8 @@ def test_every_module_of_a_roles_phases_is_tried_with_the_arguments_that_its_tas
                 given[module.rpartition(".")[2]].update(task[module])
     gres = AllDue(config=dict.fromkeys(("path", "type", "cores", "mps", "on_conflict")))
     run = AllDue(plans=AllDue(toolkit=AllDue(engines=["docker"]), gres=gres))
-    tried = dict((*trials.of_packages(run), *trials.of_configs(run, AllDue(), True), *trials.of_gpus(run)))
+    of_gpus = dict(trials.of_gpus(run)).values()
+    tried = dict((*trials.of_packages(run), *trials.of_configs(run, AllDue(), True), *of_gpus))
     assert given.keys() - tried.keys() == {"node_files", "node_record", "node_driver"}
     lacking = {name: given[name] - arguments.keys() - {"proxy_environment"} for name, arguments in tried.items()}
     assert {name: each for name, each in lacking.items() if each} == NOT_GIVEN
