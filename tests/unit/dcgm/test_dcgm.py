@@ -232,6 +232,22 @@ def test_a_restart_takes_no_service_along_that_requires_dcgm(live, monkeypatch):
     assert stops == [f"systemctl stop --job-mode=ignore-requirements {unit}" for unit in DCGM_UNITS]
 
 
+def test_dcgm_is_in_effect_only_where_a_start_would_do_nothing_and_succeed(live, monkeypatch):
+    now, answer = commands(config(exporter=True)), Metrics("url")
+    monkeypatch.setattr(apply.probe, "command_line", lambda _, unit: now[unit])
+    monkeypatch.setattr(apply.probe, "metrics", lambda *_: answer)
+    monkeypatch.setattr(apply.systemd, "active_states", lambda _: running().systemd.active)
+    assert not apply.is_in_effect(live, running())  # the counters are missing
+    live.put(dcgm.COUNTERS)
+    assert apply.is_in_effect(live, running())
+    assert not apply.is_in_effect(live, running(active={DCGM_EXPORTER_UNIT: "failed"}))
+    answer = Metrics("url", error="refused")
+    assert not apply.is_in_effect(live, running())
+    answer = Metrics("url")
+    live.put(dcgm.RESTART_DUE)
+    assert not apply.is_in_effect(live, running())
+
+
 def test_the_doctor_names_a_unit_that_is_down():
     assert (checks.running(NODE).status, checks.running(running()).status) == ("skip", "pass")
     assert checks.running(running(active={DCGM_UNIT: "failed"})).evidence == [f"{DCGM_UNIT} is failed"]
