@@ -170,7 +170,7 @@ class Host:
         if not found or not stat.S_ISREG(found.st_mode):
             return None
         try:
-            with open(self._real(path), "rb") as file:
+            with open(self._real(path), "rb", buffering=0) as file:
                 # In pieces: files under /proc/sys refuse a large read.
                 data = bytearray()
                 while len(data) < limit and (piece := file.read(min(READ_PIECE, limit - len(data)))):

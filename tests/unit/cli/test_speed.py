@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from ansible.parsing.dataloader import DataLoader
@@ -15,6 +16,12 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import connection_loader
 from ansible.template import Templar
 
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.concerns.fabric import probe as fabric
+from plugins.module_utils.node_state import State
+from plugins.module_utils.system.systemd.probe.unit_files import Units
+from plugins.module_utils.workflows.doctor import diagnose
+from plugins.module_utils.workflows.doctor.probe import full_probe
 from plugins.plugin_utils import command, installed
 
 IMPORT = """
@@ -109,6 +116,27 @@ def test_what_every_start_imports_makes_few_patterns_and_leaves_out_slow_modules
     __, patterns, modules = started("from plugins.module_utils.base import host, log_lines, redact, toml_edit")
     assert patterns < 5
     assert {"hashlib", "shutil", "tempfile"}.isdisjoint(modules)
+
+
+def test_a_run_has_the_checks_made_once(node):
+    with mock.patch.object(diagnose, "examine", wraps=diagnose.examine) as examine:
+        assert full_probe.diagnose(node, "", image=False, check_mode=True)["reboot_reasons"] == []
+    assert examine.call_count == 1
+
+
+def test_what_a_boot_starts_is_listed_once(node):
+    units = Units(node)
+    started_at_boot = units.started_at_boot()
+    with mock.patch.object(node, "names", side_effect=AssertionError):
+        assert units.started_at_boot() == started_at_boot
+
+
+def test_systemd_is_asked_once_about_the_fabrics_units(live):
+    for unit in ("nvidia-fabricmanager.service", "nvidia-imex.service"):
+        live.service(unit, "ExecStart=/bin/true")
+    live.answer("systemctl show", Result(0, "Id=an-alias.service\nActiveState=active\n\nId=b\nActiveState=failed\n"))
+    found = fabric.probe(live, State(), Units(live)).units
+    assert (found[fabric.MANAGER].status, found[fabric.IMEX].status, len(live.calls)) == ("active", "failed", 1)
 
 
 @pytest.fixture

@@ -46,14 +46,17 @@ def _made_for(host: Host, state: State, service: Service, program: str) -> str:
 
 
 def _units(host: Host, units: Units) -> dict[str, FabricUnit]:
+    gated = units.with_drop_in(FABRIC_DROP_IN)
+    known = {component: units.get(service.unit) for component, service in SERVICES.items()}
+    present = {component: unit for component, unit in known.items() if unit.file or unit.masked or unit.name in gated}
+    # By their order, since systemd answers for an alias under the unit's own name.
+    answers = iter(systemd.show(host, [unit.name for unit in present.values()], "ActiveState", *MOMENTS))
     found = {}
-    for component, service in SERVICES.items():
-        unit, gated = units.get(service.unit), service.unit in units.with_drop_in(FABRIC_DROP_IN)
-        if unit.file or unit.masked or gated:
-            shown = next(iter(systemd.show(host, [service.unit], "ActiveState", *MOMENTS)), {})
-            ended, stopped, started = ((number(shown.get(each, "")) or 0) / 1e6 for each in MOMENTS)
-            status, pause = shown.get("ActiveState") or "inactive", max(started - stopped, 0) if ended else None
-            found[component] = FabricUnit(unit.file, unit.masked, gated, status, started, pause)
+    for component, unit in present.items():
+        shown = next(answers, {})
+        ended, stopped, started = ((number(shown.get(each, "")) or 0) / 1e6 for each in MOMENTS)
+        status, pause = shown.get("ActiveState") or "inactive", max(started - stopped, 0) if ended else None
+        found[component] = FabricUnit(unit.file, unit.masked, unit.name in gated, status, started, pause)
     return found
 
 

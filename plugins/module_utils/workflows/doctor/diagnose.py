@@ -99,14 +99,16 @@ def _excused(findings: Sequence[Finding], left_out: Collection[str]) -> set[str]
     return failed.union(*(effects[name] for name in failed))
 
 
-def blocking(state: State, image: bool, reboot_due: bool, left_out: Collection[str] = ()) -> list[Finding]:
-    """The failures that must fail a run which leaves these roles out.
+def blocking(
+    state: State, image: bool, reboot_due: bool, left_out: Collection[str] = (), examined: Sequence[Finding] = ()
+) -> list[Finding]:
+    """The failures that must fail a run which leaves these roles out. `examined` spares a second `examine`.
 
     With a reboot due, those are only the ones that would outlast it.
     """
     roles = [role for role in left_out if role]
     # With a reboot due, the whole diagnosis serves only to tell what follows from a role that is left out.
-    findings = examine(state, image) if roles or not reboot_due else []
+    findings = (examined or examine(state, image)) if roles or not reboot_due else []
     excused = _excused(findings, roles) if roles else set()
     if excused and state.live and not image:  # there a fault of the next boot is a failure only for what it has broken
         findings = _softened(state, [each for each in findings if each.id not in excused])

@@ -150,6 +150,7 @@ class Units:
     def __init__(self, host: Host, ours_apart: bool = True) -> None:
         self._host, self._ours_apart = host, ours_apart
         self._loaded: dict[str, Unit] = {}
+        self._pulled: dict[str, list[str]] = {}
         self._entries: dict[str, list[str]] = {}
         for directory in dict.fromkeys(map(host.resolve, SEARCH_PATH)):
             for name in host.names(directory):
@@ -202,6 +203,11 @@ class Units:
         return unit
 
     def pulled_in_by(self, name: str) -> list[str]:
+        if name not in self._pulled:
+            self._pulled[name] = self._pulls(name)
+        return self._pulled[name]
+
+    def _pulls(self, name: str) -> list[str]:
         unit = self.get(name)
         folders = (each + suffix for each in self._aliases.get(name, [name]) for suffix in LINK_DIRECTORIES)
         directories = (path for folder in folders for path in self._entries.get(folder, ()))

@@ -152,7 +152,7 @@ def judged(state: State, image: bool, left_out: Sequence[str] = (), planned: Seq
     findings = doctor.with_waivers(state, examined)
     reasons = summary.reboot_reasons(state, image)
     mended = mending.mended(state, examined, planned)  # a run mends a waived cause too, and so its effects
-    blocking = (each.id for each in doctor.blocking(state, image, bool(reasons), left_out))
+    blocking = (each.id for each in doctor.blocking(state, image, bool(reasons), left_out, examined))
     return {
         **report(causes.arranged(findings)),
         "node": traits(state),
