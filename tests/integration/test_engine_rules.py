@@ -7,7 +7,7 @@ import pytest
 
 from plugins.module_utils.base.host import Host
 from plugins.module_utils.base.toml_values import text_at
-from plugins.module_utils.concerns.toolkit.engines.probe import containerd, docker
+from plugins.module_utils.concerns.toolkit.engines.probe import containerd, docker, versions
 from plugins.module_utils.concerns.toolkit.engines.probe import engines as probes
 from plugins.module_utils.concerns.toolkit.engines.probe.launch import Launch, Programs
 from plugins.module_utils.concerns.toolkit.state import STOPS
@@ -75,7 +75,7 @@ STOPPER = "--max-concurrent-uploads=-1"
 @pytest.mark.skipif(not DOCKERD, reason="there is no dockerd on this machine")
 def test_dockerd_refuses_the_same_settings(tmp_path):
     host, file, differences = Host(), tmp_path / "daemon.json", []
-    version = probes.installed(host, "docker").version
+    version = versions.installed(host, "docker").version
     places = [f"--config-file={file}", *(f"--{each}={tmp_path}/{each}" for each in ("exec-root", "pidfile"))]
     cases = [(settings, options) for settings, options, *_ in LASTING if "proxies" not in settings]
     ordinary = {key: value for key, value in ORDINARY.items() if key != "proxies"}

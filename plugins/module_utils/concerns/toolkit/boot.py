@@ -1,15 +1,21 @@
 """What gpunode-cdi.service runs, and NVIDIA's units after a change of driver, toolkit or MIG layout."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from ...base.host import Host
 from ...base.output import say
 from .catalog import SPEC
+from .engines.probe import versions
 
 
 def make_spec(host: Host) -> int:
-    from .cdi import apply  # here, so that the other steps do not load it
-    from .cdi.probe import is_ours
+    with ThreadPoolExecutor() as pool:
+        # The engines take as long to tell their versions as these take to import.
+        engines = versions.all_installed(host, pool.map)
+        from .cdi import apply
+        from .cdi.probe import is_ours
 
-    state = apply.gather_facts(host)
+        state = apply.gather_facts(host, engines=engines)
     if reason := apply.obstacle(state):
         say(f"No CDI spec is made: {reason}")
         return 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import tempfile
 from dataclasses import replace
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from ....base.actions import DELETE, WRITE, Action
 from ....base.changes import unit_path
@@ -20,22 +20,22 @@ from ....system.systemd.probe.commands import file_variables
 from ....system.systemd.state import Systemd
 from ...modules.checks import usable
 from .. import catalog
-from ..engines.probe import engines
+from ..engines.probe import versions
 from ..probe import installed_toolkit
-from ..state import Cdi
+from ..state import Cdi, Engine
 from . import plan, probe
 
 NEW_SPEC = Action(WRITE, "the CDI spec")
 RETIRE = "retire "
 
 
-def gather_facts(host: Host, driver_root: str | None = None) -> State:
+def gather_facts(host: Host, driver_root: str | None = None, engines: Iterator[Engine] | None = None) -> State:
     """What a spec depends on. No engine is asked for more than its version: at boot, they are waiting for this."""
     state = replace(
         hardware.gather_facts(host, driver_root),
         systemd=Systemd(running=systemd.is_running(host)),
         toolkit=installed_toolkit(host),
-        engine_details={name: engines.installed(host, name) for name in engines.names(host) if name in catalog.KINDS},
+        engine_details={each.name: each for each in engines or versions.all_installed(host)},
     )
     return replace(state, cdi=Cdi(probe.specs(host, state)))
 

@@ -20,7 +20,7 @@ from ...catalog import CONTAINERD, CRIO, DOCKER, KINDS, MAX_SIZE, RANCHER, RUNTI
 from ...state import Docker, Engine
 from .. import daemon_json
 from ..secrets import without_secrets
-from . import containerd, diagnosis, launch, memlock, rancher
+from . import containerd, diagnosis, launch, memlock, rancher, versions
 
 DOCKER_INFO_TIMEOUT = 20
 CTR_TIMEOUT = 10
@@ -28,21 +28,9 @@ CTR_TIMEOUT = 10
 PLUGIN_ERROR = re.compile(r"^\s*Message:\s+(?!.*skip plugin)(.+)", re.MULTILINE)
 
 
-def _program(host: Host, name: str) -> str:
-    return host.which(name, (*layout.SYSTEM_PATH, *catalog.OTHER_DIRECTORIES))
-
-
 def names(host: Host) -> tuple[str, ...]:
-    found = [name for name, kind in KINDS.items() if _program(host, kind.program)]
+    found = [name for name, kind in KINDS.items() if versions.find(host, kind.program)]
     return (*found, "docker-snap") if host.exists("/snap/docker/current") else tuple(found)
-
-
-def installed(host: Host, name: str) -> Engine:
-    """The engine with only its program and version."""
-    program = _program(host, KINDS[name].program)
-    banner = host.run([program, "--version"]).out if program and host.live else ""
-    version = re.search(r"\sv?([0-9]+\.[0-9]+(?:\.[0-9]+)?)", banner)
-    return Engine(name, program, version.group(1) if version else "")
 
 
 def command_line(host: Host, units: Units, unit: str, name: str) -> tuple[str, ...]:
@@ -79,7 +67,7 @@ def docker(host: Host, units: Units) -> Docker:
     started = launch.launch_of(host, units, layout.DOCKER_SERVICE, DOCKER)
     argv = started.argv
     found = Docker(
-        program=_program(host, "dockerd"),
+        program=versions.find(host, "dockerd"),
         config_file=started.option("--config-file") or Docker.config_file,
         flag_runtimes=tuple(value.partition("=")[0] for value in option_values(argv, "--add-runtime")),
         flag_default_runtime=started.option("--default-runtime"),
@@ -219,9 +207,9 @@ def _configured(host: Host, engine: Engine, started: launch.Launch) -> Engine:
     if name == CRIO:
         engine = replace(engine, drop_ins=started.option("--config-dir", "-d") or catalog.CRIO_DROP_INS)
     if name == CONTAINERD:
-        has_kubelet = bool(_program(host, "kubelet"))
-        other_cri = any(_program(host, each) for each in catalog.OTHER_CRI_PROGRAMS)
-        for_docker = bool(_program(host, "dockerd")) and not has_kubelet
+        has_kubelet = bool(versions.find(host, "kubelet"))
+        other_cri = any(versions.find(host, each) for each in catalog.OTHER_CRI_PROGRAMS)
+        for_docker = bool(versions.find(host, "dockerd")) and not has_kubelet
         engine = replace(engine, only_for_docker=for_docker, serves_kubelet=has_kubelet and not other_cri)
     if not engine.program or name not in (CRIO, CONTAINERD):
         return engine
@@ -249,7 +237,7 @@ def one(host: Host, units: Units, name: str, dockerd: Docker) -> Engine:
     """One engine, which need not be installed yet."""
     unit = _unit(host, units, name)
     engine = replace(
-        installed(host, name),
+        versions.installed(host, name),
         unit=unit,
         restart_due=restart_due(host, name, unit),
         restart_cut_short=host.exists(catalog.RESTARTING.format(name=name)),
