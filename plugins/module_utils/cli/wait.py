@@ -27,13 +27,11 @@ from ..concerns.modules.checks import usable
 from ..concerns.persistenced.boot import await_daemon
 from ..node_state import State
 from ..system.gpus.probe import hardware, smi
-from ..system.kernels.probe import kernel_log
+from ..system.steps.apply.perform import PAUSE_SHARE
 from ..system.systemd.probe.unit_files import Units
 
 HELP = "return 0 once the GPUs are usable, and 2 if they are not in time"
 POLL_INTERVAL = 1.0
-# Of the time waited so far, so that a short wait is not overslept.
-PAUSE_SHARE = 0.1
 # Less would call a sound GPU hung. With its grace, this stays within the margin of the unit's own time-out.
 LEAST_FOR_CUDA = 10
 MAX_TIMEOUT = 86400
@@ -68,6 +66,7 @@ def _attempt(host: Host, state: State, time_for: Callable[[float], float]) -> tu
 def _explained(host: Host, state: State, faults: list[Finding]) -> list[str]:
     from ..base import causes  # here, to spare a sound boot
     from ..base.report import problems
+    from ..system.kernels.probe import kernel_log
     from ..workflows.doctor import cautions
 
     logged = replace(state.health or Health(), log=kernel_log.probe(host))

@@ -8,17 +8,24 @@ from ...base.output import say
 from ...node_state import State
 from ...system.gpus.catalog.fabric import JOINED_EARLIER, MANAGER, SERVICES, TITLES
 from ...system.gpus.fabric_needs import for_hardware
-from ...system.gpus.probe import hardware
+from ...system.gpus.probe import hardware, pci
 from ...system.steps.apply.perform import Stages, await_jobs
 from ...system.systemd.probe.unit_files import Units
 from ..persistenced.boot import await_daemon
 from . import start
 from .probe import with_fabric
+from .state import Fabric
 
 
 def _stages(host: Host) -> Stages:
     units = Units(host)
     return Stages(host, lambda: with_fabric(host, hardware.gather_facts(host), units))
+
+
+def _on_the_bus(host: Host) -> State:
+    """Enough to tell which programs the hardware needs. None is run for it."""
+    gpus, switches = pci.probe(host)
+    return State(gpus=gpus, nvswitches=switches, fabric=Fabric(bridges=pci.nvlink5_bridges(host, gpus)))
 
 
 def _note_restart(host: Host, state: State) -> None:
@@ -50,7 +57,7 @@ def admit(host: Host, component: str) -> int:
 
 def await_manager(host: Host) -> None:
     """Waits for Fabric Manager's unit. That waits for the network, which must not use up the wait for the GPUs."""
-    if MANAGER in for_hardware(_stages(host).state):
+    if MANAGER in for_hardware(_on_the_bus(host)):
         await_jobs(host, [SERVICES[MANAGER].unit], JOB_TIMEOUT)
 
 

@@ -10,7 +10,6 @@ from ....base.layout import PRODUCT_NAME
 from ....node_state import State
 from ....system.gpus.catalog.gpus import least_gpus
 from ....system.gpus.probe import pci, smi
-from ....system.kernels.probe import kernel_log
 from ....system.processes.probe import processes
 from ....system.systemd.probe import commands
 from ....system.systemd.probe.unit_files import Units
@@ -75,7 +74,9 @@ def hardware(host: Host, state: State) -> Health:
 
 
 def probe(host: Host, state: State, cuda: bool = True, kernel: bool | None = None) -> Health:
-    from concurrent.futures import ThreadPoolExecutor  # here, to spare a boot
+    from concurrent.futures import ThreadPoolExecutor  # these here, to spare a boot
+
+    from ....system.kernels.probe import kernel_log
 
     found = hardware(host, state)
     # The module loads only for a GPU, so one was there.

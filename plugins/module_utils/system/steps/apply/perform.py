@@ -20,21 +20,25 @@ if TYPE_CHECKING:  # making the state's classes is a third of a boot step's star
     from ....node_state import State
 
 DAEMON_TIMEOUT = 60
-JOB_INTERVAL = 0.1
+LEAST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
+# Of the time waited so far, so that a short wait is not overslept.
+PAUSE_SHARE = 0.1
 
 
-def wait_until(condition: Callable[[], object], timeout: float, interval: float = 0.1) -> bool:
-    deadline = time.monotonic() + timeout
+def wait_until(condition: Callable[[], object], timeout: float, interval: float | None = None) -> bool:
+    """Says whether the condition came true in time. Without an `interval`, the pauses grow with the wait."""
+    started = time.monotonic()
     while not condition():
-        if time.monotonic() >= deadline:
+        waited = time.monotonic() - started
+        if waited >= timeout:
             return False
-        time.sleep(interval)
+        time.sleep(min(max(waited * PAUSE_SHARE, LEAST_PAUSE), LONGEST_PAUSE) if interval is None else interval)
     return True
 
 
 def await_jobs(host: Host, units: Sequence[str], timeout: float, enough: Callable[[], object] = bool) -> bool:
     """Says whether the units' jobs ended in time, or got far enough."""
-    return not units or wait_until(lambda: enough() or not systemd.has_jobs(host, units), timeout, JOB_INTERVAL)
+    return not units or wait_until(lambda: enough() or not systemd.has_jobs(host, units), timeout)
 
 
 def await_units(host: Host, timeout: float = JOB_TIMEOUT, enough: Callable[[], object] = bool) -> bool:
@@ -51,7 +55,7 @@ def _await(host: Host, step: steps.AwaitJobs) -> None:
         return "running" not in map(systemd.jobs(host).get, step.units)
 
     def stalled() -> bool:  # asked twice, since the next job may be just about to run
-        return step.running_only and none_runs() and not wait_until(lambda: not none_runs(), 1, JOB_INTERVAL)
+        return step.running_only and none_runs() and not wait_until(lambda: not none_runs(), 1)
 
     await_jobs(host, step.units, JOB_TIMEOUT, stalled)
 
