@@ -5,6 +5,10 @@ from tests.lab import controller, nodes, verify
 
 LISTING = "stat -c '%N %Hr:%Lr %a %u:%g' $(find /dev/nvidia* /dev/char ! -type d | sort)"
 FACTS = "ansible_facts['gpunode']"
+# Each step in a Python of its own, as the first release had them.
+EARLIER_UNITS = r"""cd /etc/systemd/system &&
+sed -i 's/boot modules/boot detect/; s|/bin/true|/usr/local/bin/gpunode boot devices|' gpunode-devices.service &&
+sed -i -E "s/'test .* exit 0; /'/; s|/bin/sh .* exec (.*)'|\1|" nvidia-persistenced.service.d/*gpunode*"""
 
 
 def facts(name, expression, **options):
@@ -74,6 +78,26 @@ def test_a_hung_nvidia_smi_delays_docker_and_never_keeps_it_away(boot):
     assert node.run("systemctl is-active gpunode-ready.target docker").stdout.split() == ["inactive", "active"]
     assert "nvidia-smi hangs" in node.check_output("journalctl -b -u gpunode-ready.service")
     assert facts("n", f"[{FACTS}.smi.status, {FACTS}.gpus | length]", smi_timeout=1) == ["timed_out", 1]
+
+
+def test_earlier_units_boot_and_are_replaced_with_no_restart_and_a_refused_module_fails_the_new_one(boot):
+    node = boot("n")
+    assert controller.provision(["n"]).rc == 0
+    node.run_expect([0], EARLIER_UNITS)
+    assert nodes.reboot("n") == "running"
+    verify.device_nodes(node, "t4")
+    assert verify.findings(node) == (0, {})
+
+    starts = "systemctl show -P InvocationID gpunode-devices nvidia-persistenced gpunode-ready"
+    before = node.check_output(starts)
+    assert controller.provision(["n"]).changed
+    assert "boot modules" in node.check_output("systemctl show -P ExecCondition gpunode-devices")
+    assert node.check_output(starts) == before
+
+    node.run_expect([0], "echo 'install nvidia_uvm /bin/false' >/etc/modprobe.d/site.conf")
+    assert nodes.reboot("n") == "degraded"
+    assert node.run("systemctl is-active gpunode-devices gpunode-ready.target").stdout.split() == ["failed", "inactive"]
+    assert "`modprobe nvidia-uvm` failed" in node.run("gpunode doctor --json").stdout
 
 
 def test_systemd_is_not_reloaded_under_a_container_that_would_lose_its_gpu(boot):

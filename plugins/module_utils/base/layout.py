@@ -67,8 +67,9 @@ STANDBY_DIRECTORY = "gpunode-persistenced"
 AWAITS = "GPUNODE_AWAITS"
 JOB_TIMEOUT = 90
 LOADER_TIMEOUT = 240
-# With that, it stays within the time-out of gpunode-devices.service.
 VPCI_TIMEOUT = 45
+# For gpunode-devices.service: those two waits with a margin, and 300 s to load the modules.
+DEVICES_TIMEOUT = VPCI_TIMEOUT + LOADER_TIMEOUT + 15 + 300
 # What gpunode-ready.service may take beyond its wait for the GPUs: nvidia-persistenced, Fabric Manager, and margins.
 READY_EXTRA = 2 * JOB_TIMEOUT + 90
 
@@ -84,6 +85,10 @@ def awaits(units: Iterable[str]) -> str:
     return '"{}={}"'.format(AWAITS, " ".join(units).replace("\\", "\\\\"))
 
 
-def exec_condition(step: str) -> str:
-    """The value for ExecCondition=. systemd takes 1 to 254 for "skip", and so a crash or a missing Python too."""
-    return f"/bin/sh -c '{COMMAND} boot {step}; case $$? in 0) ;; {SKIP_UNIT}) exit 1;; *) exit 255;; esac'"
+def exec_condition(step: str, needed_if: str = "") -> str:
+    """The value for ExecCondition=. systemd takes 1 to 254 for "skip", and so a crash or a missing Python too.
+
+    Where the shell command `needed_if` fails, the condition is met without a start of Python.
+    """
+    first = f"{needed_if} || exit 0; " if needed_if else ""
+    return f"/bin/sh -c '{first}{COMMAND} boot {step}; case $$? in 0) ;; {SKIP_UNIT}) exit 1;; *) exit 255;; esac'"

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from plugins.module_utils.base.check import Needs
 from plugins.module_utils.base.host import Result
+from plugins.module_utils.base.layout import exec_condition
 from plugins.module_utils.concerns.next_boot import probe
 from plugins.module_utils.concerns.next_boot.checks import next_boot as gate
 from plugins.module_utils.concerns.next_boot.checks.boot_units import cycle_through
@@ -124,6 +125,16 @@ FAULTS = [
     ("driver.blocked", "fail", "nvidia_uvm", options("module_blacklist=foo,nvidia_uvm")),
     ("boot.broken_unit", "fail", DAEMON, remove(DAEMON)),
     ("boot.broken_unit", "fail", "python3", remove("/usr/bin/python3")),
+    (
+        "boot.broken_unit",
+        "fail",
+        "python3",
+        put(
+            f"{ETC}/gpunode-devices.service", f"[Service]\nExecCondition={exec_condition('modules')}\nExecStart=true\n"
+        ),
+        put("/bin/sh"),
+        remove("/usr/bin/python3"),
+    ),
     ("boot.broken_unit", "fail", "not enabled", remove(f"{WANTS}/gpunode-devices.service")),
     (
         "boot.broken_unit",

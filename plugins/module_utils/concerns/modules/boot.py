@@ -1,29 +1,43 @@
 """What the units run that load the modules and make the device nodes."""
 
 from dataclasses import replace
+from typing import Callable
 
 from ...base import layout
 from ...base.errors import NodeError
 from ...base.host import Host
 from ...base.output import say
+from ...node_state import State
 from ...system.gpus import devices
 from ...system.gpus.apply.arrival import await_devices
 from ...system.gpus.probe import hardware, pci
+from ...system.kernels.probe import kernels
 from ...system.steps.apply.perform import Stages, await_units
 
 COMPANIONS_TIMEOUT = 10
 
 
-def detect(host: Host) -> int:
+def _stages(host: Host) -> Stages:
+    """No step changes the installed kernels, so modinfo and the boot loader's files are read once."""
+    installed = kernels.probe(host)
+
+    def probe() -> State:
+        return hardware.filled(State(live=host.live), {**hardware.probes(host, None), "kernels": lambda __: installed})
+
+    return Stages(host, probe)
+
+
+def detect(host: Host, then: Callable[[Stages], int] = lambda __: 0) -> int:
     """Leaves the flag that the later units take as their condition. A vendor's unit that loads the module is first."""
     await_devices(host)
     if pci.probe(host)[0] and await_units(host, layout.LOADER_TIMEOUT, lambda: host.exists("/sys/module/nvidia")):
         await_units(host, COMPANIONS_TIMEOUT)
-    if not devices.is_wanted(hardware.gather_facts(host)):
+    stages = _stages(host)
+    if not devices.is_wanted(stages.state):
         say("No NVIDIA GPU, or no driver for it: the GPU units are skipped.")
         return layout.SKIP_UNIT
     host.write(layout.GPUS_PRESENT, b"")
-    return 0
+    return then(stages)
 
 
 def choose_type(host: Host) -> int:
@@ -40,10 +54,9 @@ def follow_kernels(host: Host) -> int:
     return 0
 
 
-def make_devices(host: Host) -> int:
+def make_devices(stages: Stages) -> int:
     from .checks import usable  # here, to spare the other steps
 
-    stages = Stages(host, lambda: hardware.gather_facts(host))
     stages.run(*devices.STAGES)
     say("\n".join(stages.done) or "Modules and device nodes were in place.")
     if obstacles := usable.obstacles(stages.state):
@@ -66,9 +79,10 @@ def load_peermem(host: Host) -> int:
 
 STEPS = {
     "compile": lambda __: 0,  # `bytecode` has done it by now
-    "detect": detect,
+    "modules": lambda host: detect(host, then=make_devices),
+    "detect": detect,  # the unit of an earlier release runs this, and then `devices`
     "module-type": choose_type,
     "follow-kernels": follow_kernels,
-    "devices": make_devices,
+    "devices": lambda host: make_devices(_stages(host)),
     "peermem": load_peermem,
 }

@@ -31,7 +31,9 @@ def _programs(unit: Unit) -> list[str]:
     """Those that the unit runs itself, and whose failure is its own."""
     lines = (line for key in ("ExecCondition", *commands.START_KEYS) for line in unit.settings.get(key, ()))
     started = (re.match(r"""([-@:+!]*)["']?([^\s"']*)""", line) for line in lines)
-    return [found[2] for found in started if found and "-" not in found[1]]
+    named = [found[2] for found in started if found and "-" not in found[1]]
+    # That unit runs our command through the shell of its condition.
+    return [*named, layout.COMMAND] if unit.name == layout.DEVICES_SERVICE else named
 
 
 def _conditions(unit: Unit) -> list[str]:

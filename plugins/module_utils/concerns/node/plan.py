@@ -86,7 +86,7 @@ def plan(state: State, variables: Values) -> NodePlan:
                 changes.unit_path(layout.DEVICES_SERVICE),
                 "gpunode-devices.service.j2",
                 awaits=layout.awaits(BootOrder.of(state, shared["consumers"]).loaders),
-                condition=layout.exec_condition("detect"),
+                condition=layout.exec_condition("modules"),
             ),
             changes.enabled(layout.DEVICES_SERVICE),
         ],

@@ -25,6 +25,8 @@ AFFECTED_RELEASES = (("535", "550.120"), ("555", "565"))
 ACCOUNT = re.compile(r" (?:--user|--group|-u|-g)[ =]\S+")
 # systemd would read quotes, specifiers and variables in a command anew.
 PLAIN_COMMAND = re.compile(r"[\w/=.,:+ -]+")
+# A pid file, or a process of the daemon's name, of which the kernel keeps 15 characters.
+SIGN_OF_DAEMON = f"test -e {layout.DAEMON_PID_FILE} || grep -qsx {layout.DAEMON[:15]} /proc/[0-9]*/comm"
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ def _standby(state: State, adopted: Owner | None) -> changes.Change:
         library_path=state.driver.library_path,
         owner=adopted.unit,
         directory=layout.STANDBY_DIRECTORY,
-        no_daemon_yet=layout.exec_condition("no-daemon-yet"),
+        no_daemon_yet=layout.exec_condition("no-daemon-yet", SIGN_OF_DAEMON),
     )
 
 
@@ -169,7 +171,7 @@ def _drop_ins(
             standby=STANDBY_SERVICE,
             standby_directory=layout.STANDBY_DIRECTORY,
             has_gpu=layout.exec_condition("has-gpu"),
-            no_daemon_yet=layout.exec_condition("no-daemon-yet"),
+            no_daemon_yet=layout.exec_condition("no-daemon-yet", "" if awaited else SIGN_OF_DAEMON),
             found_by=vendor.how if vendor else "",
             always_restarts=any(each.unit == unit and each.always_restarts for each in found.owners),
             stays_active=not vendor or vendor.stays_active,

@@ -1,0 +1,157 @@
+"""What keeps a boot short: few starts of Python, few programs, and pauses that fit the wait."""
+
+import posixpath
+import shlex
+import socket
+import subprocess
+import sys
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from plugins.module_utils.base import layout
+from plugins.module_utils.base.errors import NodeError
+from plugins.module_utils.base.host import Result
+from plugins.module_utils.cli import main
+from plugins.module_utils.concerns.fabric.boot import await_manager
+from plugins.module_utils.concerns.node import plan as node_plan
+from plugins.module_utils.concerns.persistenced import plan as persistenced
+from plugins.module_utils.concerns.toolkit.cdi import apply as cdi
+from plugins.module_utils.system.steps.apply import perform
+from tests.unit import live_node
+from tests.unit.builders import (
+    CHECKOUT,
+    DAEMON,
+    ETC,
+    HEALTHY,
+    STOCK,
+    VENDOR,
+    changed,
+    daemons,
+    owner,
+    rendered,
+    role_variables,
+    settings,
+)
+
+
+def step(name):
+    return main._parsed(["boot", name]).step
+
+
+def test_the_devices_unit_starts_python_once():
+    unit = rendered(node_plan.plan(HEALTHY, role_variables()).files)[f"{ETC}/{layout.DEVICES_SERVICE}"]
+    assert [line.partition(";")[0] for line in settings(unit) if layout.COMMAND in line] == [
+        f"ExecCondition=/bin/sh -c '{layout.COMMAND} boot modules"
+    ]
+
+
+@pytest.mark.parametrize("names", [["modules"], ["detect", "devices"]], ids=["ours", "an earlier release's"])
+def test_a_devices_unit_leaves_the_flag_and_the_links(tmp_path, names):
+    node = live_node.build(tmp_path, gpus=1)
+    node.remove("/dev/char/195:0")
+    assert [step(name)(node) for name in names] == [0] * len(names)
+    assert node.exists(layout.GPUS_PRESENT)
+    assert node.readlink("/dev/char/195:0") == "../nvidia0"
+    assert sum(each.line.startswith("modinfo") for each in node.calls) == len(names)
+
+
+def test_the_one_step_skips_without_a_gpu_and_fails_without_a_module(tmp_path):
+    node = live_node.build(tmp_path, gpus=1)
+    node.remove_tree("/sys/module/nvidia_uvm")
+    with pytest.raises(NodeError, match="uvm"):
+        step("modules")(node)
+    node.remove(layout.GPUS_PRESENT)
+    node.remove_tree("/sys/bus/pci/devices")
+    assert step("modules")(node) == layout.SKIP_UNIT
+    assert not node.exists(layout.GPUS_PRESENT)
+
+
+def starts_python(tree, key, **found):
+    """Runs that line of the stock unit's drop-in on the tree, with `echo` as the command."""
+    planned = persistenced.plan(changed(HEALTHY, persistenced=daemons(owner(STOCK), **found)), role_variables())
+    drop_in = rendered(planned.files)[f"{ETC}/{STOCK}.d/{layout.PERSISTENCED_DROP_IN}"]
+    (line,) = (each for each in settings(drop_in) if each.startswith(key))
+    script = shlex.split(line)[-1].replace("$$", "$").replace(layout.COMMAND, "echo")
+    for place in ("/run/", "/proc/"):
+        script = script.replace(place, f"{tree.root}{place}")
+    return bool(subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout)
+
+
+def test_the_shell_admits_the_daemon_only_where_nothing_shows_another(live):
+    live.process(1, "0::/init.scope", ["/sbin/init"], "systemd")
+    assert not starts_python(live, "ExecCondition")
+    live.put(layout.DAEMON_PID_FILE, "7\n")
+    assert starts_python(live, "ExecCondition")
+    live.remove(layout.DAEMON_PID_FILE)
+    live.process(7, "0::/")
+    assert starts_python(live, "ExecCondition")
+
+
+def test_a_unit_that_may_yet_start_a_daemon_is_still_waited_for(live):
+    assert starts_python(live, "ExecCondition", yields_to=(VENDOR,))
+
+
+@pytest.mark.parametrize(
+    ("argv", "pid", "listens", "starts"),
+    [
+        ([DAEMON, "--user", "nvpd"], "7\n", True, False),
+        ([DAEMON, "--no-persistence-mode"], "7\n", True, True),
+        ([DAEMON], "7\n", False, True),
+        ([DAEMON], "8\n", True, True),
+        ([DAEMON], "", True, True),
+        (["sleep"], "7\n", True, True),
+    ],
+)
+def test_the_shell_passes_only_a_daemon_that_listens_with_persistence_on(live, monkeypatch, argv, pid, listens, starts):
+    live.process(7, "0::/", argv)
+    live.put(layout.DAEMON_PID_FILE, pid)
+    if listens:
+        monkeypatch.chdir(live.root)  # the whole path is too long for a socket
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f".{layout.DAEMON_SOCKET}")
+    assert starts_python(live, "ExecStartPost") is starts
+
+
+def test_the_engines_are_asked_for_their_versions_side_by_side(live, monkeypatch):
+    both, banners = threading.Barrier(2, timeout=10), {"dockerd": "Docker version 25.0.3", "containerd": "it v2.1.0"}
+
+    def run(argv):
+        both.wait()
+        return Result(0, banners[posixpath.basename(argv[0])])
+
+    for program in banners:
+        live.put(f"/usr/bin/{program}")
+    monkeypatch.setattr(live, "run", run)
+    seen = {}
+    monkeypatch.setattr(cdi, "obstacle", lambda state: seen.update(state.engine_details) or "Enough.")
+    step("cdi")(live)
+    assert {name: each.version for name, each in seen.items()} == {"docker": "25.0.3", "containerd": "2.1.0"}
+
+
+def test_no_program_is_run_to_learn_that_there_is_no_fabric_to_wait_for(tmp_path):
+    node = live_node.build(tmp_path, gpus=1)
+    node.put("/usr/bin/nv-fabricmanager")
+    await_manager(node)
+    assert node.calls == []
+
+
+@pytest.mark.parametrize(("takes", "late", "looks"), [(0.02, 0.011, 4), (0.5, 0.05, 30), (60, 0.1, 650)])
+def test_a_short_wait_is_not_overslept_and_a_long_one_does_not_spin(monkeypatch, takes, late, looks):
+    pauses = []
+    monkeypatch.setattr(perform, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
+    assert perform.wait_until(lambda: sum(pauses) >= takes, 90)
+    assert sum(pauses) - takes <= late
+    assert len(pauses) <= looks
+
+
+@pytest.mark.parametrize(
+    ("argv", "later"),
+    [(["wait"], ("log_lines", "probe.kernel_log")), (["boot", "cdi"], ("node_state", "probe.engines"))],
+)
+def test_what_is_needed_later_or_only_after_a_failure_is_not_imported_first(argv, later):
+    script = f"import sys, plugins.module_utils.cli.main as cli; cli._parsed({argv}); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=CHECKOUT, text=True).split()
+    assert "plugins.module_utils.cli.main" in loaded
+    assert [name for name in loaded if name.endswith(later)] == []
