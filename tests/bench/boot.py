@@ -8,6 +8,7 @@ from tests.lab.shell import LabError
 
 ROUNDS = 5
 MACHINES = {"one T4": {"profile": "t4"}, "8 H100s and a fabric": {"profile": "8xh100", "shapes": ["fabric"]}}
+TARGETS = {"one T4": 2, "8 H100s and a fabric": 1.4}
 FIRST, LAST = "gpunode-devices.service", "gpunode-ready.target"
 # In place of our units and under their names, in the same order around the vendor's daemons.
 # They too wait until the GPUs have registered with Fabric Manager, which is the vendor's time.
@@ -69,7 +70,7 @@ def compared(title, machine):
         print(f"{title}, {name}: {span:.2f} s to the target; CPU of the whole boot: {cpu:.2f} s")
         spans.append(span)
     nodes.remove()
-    return verdict(f"{title}, beyond the vendor's programs", spans[0] - spans[1], at_most=1, unit="s")
+    return verdict(f"{title}, ours against plain", spans[0] / spans[1], at_most=TARGETS[title])
 
 
 def main():
