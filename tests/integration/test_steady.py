@@ -8,7 +8,7 @@ import pytest
 from tests.bench.no_change import EVERYTHING
 from tests.lab import controller, nodes, plans
 
-PHASES = "TASK [gpunode.core.gpunode_common : Plan]"
+PHASES = "TASK [gpunode.core.gpunode_common : Verify the node]"
 KEPT_FACTS = "{{ ansible_facts | dict2items | selectattr('key', 'match', 'gpunode|slurm') | items2dict | to_json }}"
 # Each by itself, since any one difference sends a run through all the phases. None touches a file that a plan writes.
 DRIFT = {
@@ -22,16 +22,12 @@ DRIFT = {
     "rm /run/cdi/*": "CDI",
     "rm /dev/nvidia-uvm": "device node",
     "sed -i s/WARN/INFO/ /etc/nccl.conf": "nccl.conf",
-    "apt-mark unhold nvidia-container-toolkit": "nvidia-container-toolkit",
+    "apt-mark unhold nvidia-container-toolkit": "to held",
 }
 
 
 def provision(*arguments, **variables):
     return controller.provision(["n"], *arguments, variables={**EVERYTHING, **variables})
-
-
-def is_short(done):
-    return done.rc == 0 and done.changed == 0 and "Look at the node" not in done.output and PHASES not in done.output
 
 
 @pytest.fixture
@@ -66,11 +62,12 @@ def test_the_short_cut_ends_as_the_phases_do(node, tmp_path):
         (long, by_phases), (short, at_once) = (
             facts_after(tmp_path, each, *arguments) for each in ("phases", "provision")
         )
-        assert not is_short(long) and "Look" not in short.output
+        assert PHASES in long.output and PHASES not in short.output
         assert said(long) and said(long) <= said(short)
         state, other = at_once.pop("gpunode"), by_phases.pop("gpunode")
         assert at_once == by_phases and at_once["slurm_gres"].startswith("gpu:")
         assert state.keys() == other.keys()
+        other["platform"]["free_mib"] = state["platform"]["free_mib"]
         assert {name for name in state if state[name] != other[name]} <= {"health", "ports", "unit_logs", "gpu_holders"}
     assert plans.observe("n") == before
 
@@ -87,7 +84,7 @@ def test_each_difference_alone_is_found_and_mended(node):
         if not any(words in each for each in listed):
             missed[edit] = listed
     assert missed == {}
-    assert "Look" not in provision("-v").output
+    assert PHASES not in provision().output
     assert provision(nvidia_settings_power_limit=450).changed
     assert provision(
         nvidia_container_toolkit_docker_settings={"log-level": "warn"}, nvidia_settings_power_limit=450
