@@ -12,7 +12,7 @@ from ..module_utils.base.errors import NodeError
 from ..module_utils.concerns.mig.catalog import DRAINED
 from ..module_utils.workflows.provision import facts
 from ..plugin_utils.play import Play
-from ..plugin_utils.rollout import acceptance, config, mig, schedule, text
+from ..plugin_utils.rollout import acceptance, config, mig, schedule, shards, text
 from ..plugin_utils.rollout.node import REGISTER, Node
 
 NOT_IN_STEP = ("free", "host_pinned")
@@ -41,6 +41,8 @@ class ActionModule(ActionBase):
             raise NodeError(
                 f"gpunode_{self._own().kind} makes its own batches. Use it with the linear strategy, and no `serial`."
             )
+        if refusal := shards.refusal(self.variables):
+            raise NodeError(refusal)
         return {}
 
     def config(self, given: dict[str, Any]) -> dict[str, Any]:

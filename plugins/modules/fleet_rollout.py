@@ -13,7 +13,7 @@ extends_documentation_fragment:
 options:
   step:
     description:
-      - V(check_play) refuses a play that would not keep the batches in order.
+      - V(check_play) refuses a play that would not keep the batches in order, an AWX job slice and C(ansible-pull).
       - For one node, V(config) checks the variables, V(names) lists what a scheduler may call it, and V(fitness) says
         whether it may return to service.
       - For the fleet, V(schedule) makes the batches, V(check_budget) says whether one may start, and

@@ -88,3 +88,10 @@ def test_a_play_with_batches_of_its_own_is_refused(tmp_path):
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     done = controller.playbook(str(tmp_path / "play.yml"), ["a", "b"])
     assert done.rc != 0 and "makes its own batches" in done.text and "UNREACHABLE" not in done.text, done.output
+
+
+@pytest.mark.parametrize("playbook", ["upgrade", "patch", "accept"])
+def test_a_job_slice_is_refused_before_any_node_is_contacted(playbook):
+    sliced = {"awx_workflow_job_name": "Roll out", "awx_job_template_name": "Roll out"}
+    done = controller.playbook(f"gpunode.core.{playbook}", ["a", "b"], variables=sliced)
+    assert done.rc != 0 and "looks like one slice" in done.text and "UNREACHABLE" not in done.text, done.output
