@@ -7,9 +7,8 @@ import json
 import random
 import statistics
 import tempfile
-import time
 from dataclasses import replace
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from plugins.module_utils.concerns.health.probe import node as health
@@ -21,7 +20,7 @@ from tests.unit.builders import Tree, changed
 from tests.unit.health import log_lines, machine
 
 FEW, MANY = 100, 1000
-ROUNDS, SLACK = 3, 1.3
+ROUNDS, SLACK = 5, 1.3
 # The shares of the nodes that have faults, that drift and that cannot be reached.
 DAYS = {"usual day": (0.05, 0.05, 0.01), "bad day": (1, 1, 0.05)}
 XIDS = (13, 31, 48, 63, 74, 79, 92, 94, 95, 119)
@@ -84,17 +83,19 @@ def write_report(folder, names):
     }
 
 
-def until_painted(tab, action):
-    start = time.monotonic()
-    action()
+def until_painted(tab):
+    """The CPU time of the page's main thread so far. A reader waits for that, and a busy machine disturbs it little."""
     tab.call("Runtime.evaluate", expression=PAINTED, awaitPromise=True)
-    return time.monotonic() - start
+    return next(each["value"] for each in tab.call("Performance.getMetrics")["metrics"] if each["name"] == "ThreadTime")
 
 
 def read_report(tab, page):
-    opening = until_painted(tab, partial(tab.open, page))
-    clicks = (partial(tab.ask, f"document.querySelector('{each}')?.click()") for each in CLICKED)
-    return opening, max(until_painted(tab, click) for click in clicks)
+    tab.open(page)
+    spent = [until_painted(tab)]
+    for selector in CLICKED:
+        tab.ask(f"document.querySelector('{selector}')?.click()")
+        spent.append(until_painted(tab))
+    return spent[0], max(after - before for before, after in pairwise(spent))
 
 
 def costs(tab, size, shares):
@@ -102,12 +103,13 @@ def costs(tab, size, shares):
         figures = write_report(Path(scratch), store_results(Path(scratch), size, shares))
         rounds = [read_report(tab, Path(scratch, "doctor.html")) for _ in range(ROUNDS)]
     opening, click = map(statistics.median, zip(*rounds))
-    return {**figures, "seconds to open": opening, "seconds of the slowest click": click}
+    return {**figures, "CPU-seconds to open": opening, "CPU-seconds of the slowest click": click}
 
 
 def main():
     met = []
     with browser.chromium() as tab:
+        tab.call("Performance.enable")
         for day, shares in DAYS.items():
             few, many = costs(tab, FEW, shares), costs(tab, MANY, shares)
             for name in few:
