@@ -42,7 +42,9 @@ class Installation:
         planned = packages.settled(state, self._config)
         if not planned:
             planned = self._packages.resolve(TOOLKIT_PACKAGES, choose, self._fetch)
-            self._packages.download(planned, packages.require_harmless)
+            # Only a removal or a failure needs the simulation, which then names it.
+            if not planned.empty and not self._packages.manager.download_if_none_removed(planned):
+                self._packages.download(planned, packages.require_harmless)
         return planned
 
     def run(self) -> list[str]:

@@ -150,7 +150,8 @@ class Apt(Manager):
             self.call([*INSTALL, "--fix-broken", "--no-remove", "--reinstall", *torn], CHANGE_TIMEOUT)
 
     def refresh(self) -> str:
-        result = self.call(["apt-get", "update", "--quiet"])
+        # apt would build its cache anew even if no list has changed. The next command does so if one has.
+        result = self.call(["apt-get", "update", "--quiet", "-o", "pkgCacheFile::Generate=false"])
         if result.ok and "Err:" not in result.out:
             return ""
         return trouble(replace(result, out=PROGRESS.sub("", result.out)))
@@ -185,6 +186,9 @@ class Apt(Manager):
 
     def download(self, planned: Transaction) -> None:
         self.require([*INSTALL, "--download-only", *_arguments(planned)])
+
+    def download_if_none_removed(self, planned: Transaction) -> bool:
+        return self.call([*INSTALL, "--no-remove", "--download-only", *_arguments(planned)], CHANGE_TIMEOUT).ok
 
     def apply(self, planned: Transaction) -> None:
         if not planned.files:

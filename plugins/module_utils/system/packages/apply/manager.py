@@ -128,6 +128,10 @@ class Manager(abc.ABC):
     def download_installed(self, packages: Mapping[str, str], directory: str) -> None:
         """Put the files of these installed packages into a directory, as far as they can still be had."""
 
+    def download_if_none_removed(self, planned: Transaction) -> bool:
+        """Fetches the packages of a transaction that removes none, without a simulation. Returns whether it has."""
+        return False  # only apt is asked in this way
+
     def mend(self, files: Mapping[str, str]) -> None:  # noqa: B027  # rpm leaves no package torn
         """Unpack again, from these files, the packages that a killed run left half installed."""
 
