@@ -141,10 +141,11 @@ def against_apt(title, ours, plain):
     # The builds are the same work, and vary by more than all that we add.
     beyond = (ours.cost.wall - ours.wall_in("dkms")) - (plain.cost.wall - plain.wall_in("dkms"))
     print(
-        f"{title}: {ours.cost.cpu / plain.cost.cpu:.2f} x in CPU time; apart from DKMS, {beyond:.1f} s more than apt, "
-        f"which would be {1 + beyond / plain.cost.wall:.2f} x with builds of equal length"
+        f"{title}: {ours.cost.wall / plain.cost.wall:.2f} x as measured, {ours.cost.cpu / plain.cost.cpu:.2f} x in CPU "
+        f"time; apart from DKMS, {beyond:.1f} s more than apt"
     )
-    return verdict(f"first {title} against plain apt", ours.cost.wall / plain.cost.wall, at_most=1.1)
+    ratio = 1 + beyond / plain.cost.wall
+    return verdict(f"first {title} against plain apt, with builds of equal length", ratio, at_most=1.05)
 
 
 def module_step(built, cached):
