@@ -11,6 +11,7 @@ from ..module_utils.concerns.driver import builds
 from ..module_utils.concerns.driver.module_archive import Key
 from ..module_utils.concerns.driver.request import Request
 from ..module_utils.workflows.provision import facts
+from ..plugin_utils import packing
 from ..plugin_utils.cached_action import CachedAction
 from ..plugin_utils.module_store import Store
 from ..plugin_utils.recording import recorded
@@ -20,7 +21,8 @@ class ActionModule(CachedAction):
     module = "gpunode.core.node_driver"
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
-        return recorded(self._task, task_vars, super().run(tmp, task_vars))
+        with packing.ahead(self, packing.after_packages(task_vars), task_vars):
+            return recorded(self._task, task_vars, super().run(tmp, task_vars))
 
     def likely(self, store: Store) -> list[Key]:
         state = facts.restore(self._task_vars["ansible_facts"]["gpunode"])
