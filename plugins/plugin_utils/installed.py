@@ -15,7 +15,7 @@ from ansible import constants
 from ansible.utils.display import Display
 
 from ..module_utils.base.layout import COMMAND
-from . import command
+from . import command, packing
 
 # Nothing of the file runs before it is compared. Its first line is the node's own.
 SCRIPT = (
@@ -65,5 +65,7 @@ def ask(action: Any, module: str, arguments: dict[str, Any], task_vars: Any) -> 
 
 def query(action: Any, module: str, arguments: dict[str, Any], task_vars: Any) -> dict[str, Any]:
     """The module's result, from the command or else from the module itself."""
-    answer = ask(action, module, arguments, task_vars)
-    return answer or dict(action._execute_module(f"gpunode.core.{module}", arguments, task_vars=task_vars))
+    if answer := ask(action, module, arguments, task_vars):
+        return answer
+    with packing.ahead(action, packing.after_facts(task_vars), task_vars):
+        return dict(action._execute_module(f"gpunode.core.{module}", arguments, task_vars=task_vars))
