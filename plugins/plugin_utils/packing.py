@@ -33,6 +33,11 @@ def after_packages(task_vars: Any) -> list[str]:
     return modules
 
 
+def _packs(action: Any, task_vars: Any) -> bool:
+    """One host packs for all. In a delegated task, Ansible would pass over ANY_PYTHON."""
+    return task_vars["inventory_hostname"] == task_vars["ansible_play_batch"][0] and not action._task.delegate_to
+
+
 def _pack(action: Any, modules: Sequence[str], task_vars: Any) -> None:
     for module in modules:
         action._configure_module(f"gpunode.core.{module}", {}, {**task_vars, **ANY_PYTHON})
@@ -44,7 +49,7 @@ def ahead(action: Any, modules: Sequence[str], task_vars: Any) -> Iterator[None]
     with contextlib.ExitStack() as stack:
         gc.disable()  # a quarter of the packing would be searches for garbage in syntax trees
         stack.callback(gc.enable)
-        if modules and not action._task.delegate_to:  # for which Ansible would not look at ANY_PYTHON
+        if modules and _packs(action, task_vars):
             packer = multiprocessing.get_context("fork").Process(target=_pack, args=(action, modules, task_vars))
             packer.start()
             stack.callback(packer.join)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -67,3 +68,14 @@ def test_a_bake_names_only_modules_that_exist():
     named = {*packing.after_facts(bake), *packing.after_packages(bake)}
     modules = {each.stem for each in CHECKOUT.glob("plugins/modules/*")}
     assert {"node_seal", "node_toolkit", "node_manifest"} <= named <= modules
+
+
+@pytest.mark.parametrize(("host", "delegate", "processes"), [("a", None, 1), ("b", None, 0), ("a", "c", 0)])
+def test_only_the_first_host_of_a_fleet_starts_a_process(tmp_path, host, delegate, processes):
+    action = SimpleNamespace(
+        _task=SimpleNamespace(delegate_to=delegate),
+        _configure_module=lambda *_: (tmp_path / str(os.getpid())).touch(),
+    )
+    with packing.ahead(action, ["node_files"], {"inventory_hostname": host, "ansible_play_batch": ["a", "b"]}):
+        pass
+    assert len(list(tmp_path.iterdir())) == processes
