@@ -130,14 +130,15 @@ def test_the_engines_are_asked_for_their_versions_side_by_side(live, monkeypatch
     assert {name: each.version for name, each in seen.items()} == {"docker": "25.0.3", "containerd": "2.1.0"}
 
 
-def test_no_program_is_run_to_learn_that_there_is_no_fabric_to_wait_for(tmp_path):
+def test_no_program_is_run_to_learn_that_there_is_no_fabric(tmp_path):
     node = live_node.build(tmp_path, gpus=1)
     node.put("/usr/bin/nv-fabricmanager")
     await_manager(node)
+    assert [step(name)(node) for name in ("fabric-manager", "fabric-imex")] == [layout.SKIP_UNIT] * 2
     assert node.calls == []
 
 
-@pytest.mark.parametrize(("takes", "late", "looks"), [(0.02, 0.011, 4), (0.5, 0.05, 30), (60, 0.1, 650)])
+@pytest.mark.parametrize(("takes", "late", "looks"), [(0.02, 0.011, 4), (0.5, 0.025, 45), (60, 0.1, 660)])
 def test_a_short_wait_is_not_overslept_and_a_long_one_does_not_spin(monkeypatch, takes, late, looks):
     pauses = []
     monkeypatch.setattr(perform, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))

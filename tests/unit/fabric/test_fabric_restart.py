@@ -120,6 +120,7 @@ def test_the_units_condition_notes_who_had_joined(live, monkeypatch, pause, smi,
     state = changed(H100, fabric={"units": unit(status="activating", pause=pause)})
     if pause:
         live.put(JOINED_EARLIER, "0000:ff:00.0")
+    live.pci("0000:05:00.0", "22a3", "068000")  # an NVSwitch
     monkeypatch.setattr(boot_step, "with_fabric", lambda *_: state)
     monkeypatch.setattr(hardware, "with_smi", lambda host, found: changed(found, smi=smi) if smi else pytest.fail())
     assert boot_step.admit(live, "manager") == 0
@@ -130,6 +131,7 @@ def test_a_note_does_not_outlive_a_reset_when_systemd_has_forgotten_the_units_ti
     """It forgets those of a unit that it unloads, as between the removal of one package and the next."""
     state = changed(H100, fabric={"units": unit(status="activating"), "joined_earlier": (ADDRESS,)})
     live.put(JOINED_EARLIER, ADDRESS)
+    live.pci("0000:05:00.0", "22a3", "068000")  # an NVSwitch
     monkeypatch.setattr(boot_step, "with_fabric", lambda *_: state)
     monkeypatch.setattr(hardware, "with_smi", lambda host, found: changed(found, smi=WAITING))
     boot_step.admit(live, "manager")

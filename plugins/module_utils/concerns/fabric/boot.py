@@ -42,7 +42,8 @@ def _note_restart(host: Host, state: State) -> None:
 
 def admit(host: Host, component: str) -> int:
     """The condition of a component's unit, which skips it where its start could only fail."""
-    stages = _stages(host)
+    on_the_bus = _on_the_bus(host)
+    stages = _stages(host) if component in for_hardware(on_the_bus) else Stages(host, lambda: on_the_bus)
     if component == MANAGER:
         stages.run(start.load_modules)
     if reason := start.objection(stages.state, component):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # making the state's classes is a third of a boot step's star
 DAEMON_TIMEOUT = 60
 LEAST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
 # Of the time waited so far, so that a short wait is not overslept.
-PAUSE_SHARE = 0.1
+PAUSE_SHARE = 0.05
 
 
 def wait_until(condition: Callable[[], object], timeout: float, interval: float | None = None) -> bool:
