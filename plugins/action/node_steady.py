@@ -9,14 +9,14 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from ansible.errors import AnsibleError
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.base import values
 from ..module_utils.base.errors import NodeError
 from ..module_utils.concerns.toolkit.config import translated
 from ..module_utils.workflows.provision import schedule
-from ..plugin_utils import installed, run_end, run_plan, steady
+from ..plugin_utils import engines, installed, run_end, run_plan, steady
 from ..plugin_utils.planning import BY_NAME, Planner
 from ..plugin_utils.play import Play, with_facts
 from ..plugin_utils.run_log import RunLog
@@ -33,12 +33,13 @@ class ActionModule(ActionBase):
         return None
 
     def _ask(self, arguments: dict[str, Any], task_vars: Any) -> dict[str, Any]:
-        # The answer has the engines' files, which a connection would print at -vvv.
-        no_log, self._play_context.no_log = self._play_context.no_log, True
-        try:
-            return installed.ask(self, "steady", arguments, task_vars)
-        finally:
-            self._play_context.no_log = no_log
+        with engines.unprinted(self._connection) as hides_causes:
+            try:
+                return installed.ask(self, "steady", arguments, task_vars)
+            except AnsibleConnectionFailure:
+                if hides_causes:  # the phases try again, and say why
+                    return {}
+                raise
 
     def _idle_plan(self, answer: dict[str, Any], task_vars: Any) -> dict[str, Any] | None:
         found = answer["facts"]

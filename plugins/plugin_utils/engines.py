@@ -3,12 +3,30 @@
 from __future__ import annotations
 
 import base64
-from typing import Any, Callable, Mapping
+import contextlib
+from typing import Any, Callable, Iterator, Mapping
+
+from ansible.utils.display import Display
 
 from ..module_utils.base.errors import NodeError
 from ..module_utils.base.stored import Restorer
 from ..module_utils.concerns.toolkit.engines.request import EngineOptions, Format, Request
 from ..module_utils.concerns.toolkit.state import Docker, Engine
+
+
+@contextlib.contextmanager
+def unprinted(connection: Any) -> Iterator[bool]:
+    """Keeps the node's answers, which have an engine's whole files, out of -vvv. Says whether it had to.
+
+    Only then, since SSH also hides why it cannot connect. A connection has a play context of its own.
+    """
+    display, context = Display(), connection._play_context
+    no_log, is_loud = context.no_log, max(display.verbosity, getattr(display, "log_verbosity", 0)) >= 3
+    context.no_log = no_log or is_loud
+    try:
+        yield is_loud
+    finally:
+        context.no_log = no_log
 
 
 def toml() -> Format:

@@ -72,8 +72,8 @@ def test_the_short_cut_ends_as_the_phases_do(node, tmp_path):
     assert plans.observe("n") == before
 
     node.run_expect([0], """sed -i '1s/{/{"labels": ["token=hunter2"],/' /etc/docker/daemon.json""")
-    loud = provision("-vvv")
-    assert loud.output.count("> EXEC ") == 1 and not re.search('hunter2|daemon.json": "ey', loud.output)
+    loud = provision("-vvv", lab_ssh=True)
+    assert loud.output.count(" EXEC ") == 1 and not re.search('hunter2|daemon.json": "ey', loud.output)
 
 
 def test_each_difference_alone_is_found_and_mended(node):
