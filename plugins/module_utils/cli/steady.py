@@ -39,8 +39,10 @@ def answer(host: Host, driver_root: str | None, check_mode: bool) -> dict[str, A
     facts = for_plans(host, with_gpu_holders(host, state))
     if not facts["in_place"]["activated"] or state.smi.status != "ok" or state.platform.cloud_init_running:
         return {"facts": facts}
+    if (found := in_effect(host, state)).keys() != state.parts.keys():
+        return {"facts": facts}
     configured = {
-        "in_effect": in_effect(host, state),
+        "in_effect": found,
         "engines": {name: reading.report_on(host, each, state.docker) for name, each in state.engine_details.items()},
     }
     whole = full_probe.complete(context, state)

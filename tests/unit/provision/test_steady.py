@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from plugins.module_utils.cli.steady import in_effect
+from plugins.module_utils.cli.steady import answer, in_effect
 from plugins.module_utils.concerns.gres import apply as gres
 from plugins.module_utils.concerns.gres.config import GresConfig
 from plugins.module_utils.concerns.mig import catalog as mig
@@ -68,12 +68,19 @@ def unsupported(node):
     assert any(each.unsupported for each in settings.restore(node))
 
 
+def locked(node):
+    """A reset of the GPU drops a lock unseen, so each run must send it."""
+    store(node, "settings", per_gpu=[{"gpus": "all", "power_limit": "300", "locked_clocks": "1200"}])
+    assert not any(each.unsupported for each in settings.restore(node))
+
+
 @pytest.mark.parametrize(
     ("damage", "concerns"),
     [
         (lambda node: node.smi("-i 1 -pl 250"), {"settings"}),
         (lambda node: node.remove(RECORD), {"settings"}),
         (unsupported, {"settings"}),
+        (locked, {"settings"}),
         (lambda node: node.cut({**HALVES, "devices": {"7g.40gb": 1}}), {"mig", "gres"}),
         (lambda node: reset.owe(node, "units", ["nvidia-dcgm.service"]), {"mig"}),
         (mig_on_at_the_next_reset, {"mig"}),
@@ -88,6 +95,13 @@ def unsupported(node):
 def test_what_is_left_to_do_or_to_say_keeps_a_concern_from_being_in_effect(node, damage, concerns):
     damage(node)
     assert ALL - found(node).keys() == concerns
+
+
+def test_the_doctor_is_left_to_the_phases_where_a_stored_config_is_not_in_effect(node, monkeypatch):
+    monkeypatch.setattr("plugins.module_utils.cli.plan_facts.is_needless", lambda *_: True)
+    assert "doctor" in answer(node, "", check_mode=True)
+    locked(node)
+    assert list(answer(node, "", check_mode=True)) == ["facts"]
 
 
 @pytest.mark.parametrize(

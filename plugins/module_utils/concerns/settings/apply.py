@@ -88,10 +88,10 @@ def converge(
 
 
 def is_in_effect(host: Host, state: State) -> bool:
-    """Whether `converge` would set nothing, warn of nothing and leave its record as it is, for the stored config."""
+    """Whether `converge` would send nothing, warn of nothing and leave its record as it is, for the stored config."""
     listed = changes.targets(state, config.rules(state.stored_config(SETTINGS)), exclusive=True)
     record = changes.settled(changes.claimed(state.tuned, listed, exclusive=True), listed, exclusive=True)
-    return not any(each.differs for each in listed) and not changes.unsupported(listed) and record == state.tuned
+    return not changes.calls(listed) and not changes.unsupported(listed) and record == state.tuned
 
 
 def restore(host: Host) -> list[changes.Target]:
