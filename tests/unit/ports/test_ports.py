@@ -126,6 +126,15 @@ def test_m12_a_flapping_link_is_named_for_a_day(tmp_path):
     assert (tmp_path / catalog.READINGS[1:]).read_text().count("uptime") == 25
 
 
+def test_a_run_that_looks_before_it_verifies_does_not_lose_the_growth_since_an_old_reading(tmp_path):
+    port = adapters.add_node(tmp_path)[5]
+    put(port / "counters", link_downed=3)
+    read(tmp_path, HOUR)
+    put(port / "counters", link_downed=7)
+    named = [list(faults(read(tmp_path, 100 * HOUR + later))) for later in (0, 600, 2 * HOUR)]
+    assert named == [["rdma.link_flapping"], ["rdma.link_flapping"], []]
+
+
 def test_a_roce_link_flaps(tmp_path):
     adapters.add_node(tmp_path, 1, layer="Ethernet", interface="rail0")
     put(tmp_path / "sys/class/net/rail0", carrier_down_count=1)

@@ -110,9 +110,11 @@ def growth(ports: Ports, label: str, limits: Mapping[str, int]) -> dict[str, int
 
 
 def still_useful(kept: Sequence[Reading], now: Reading) -> list[Reading]:
-    """The readings of the last day. Without any, the newest of the older ones is all that there is to go by."""
+    """The readings of the last day. Until one is an hour old, also the newest older one: a run may look twice."""
     past = [each for each in kept if each.uptime <= now.uptime and each.counters.keys() & now.counters.keys()]
-    return [each for each in past if now.uptime - each.uptime <= catalog.READING_LIFE] or past[-1:]
+    older = [each for each in past if now.uptime - each.uptime > catalog.READING_LIFE]
+    recent = [each for each in past if each not in older]
+    return recent if recent and now.uptime - recent[0].uptime >= catalog.READING_INTERVAL else [*older[-1:], *recent]
 
 
 def with_reading(kept: Sequence[Reading], now: Reading) -> list[Reading]:
