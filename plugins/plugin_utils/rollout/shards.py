@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import platform
 import re
 from typing import Any, Mapping
 
 # ansible-pull limits the run to the machine's own names, between these two.
-PULL_LIMIT = re.compile(r"localhost,.+,127\.0\.0\.1")
+PULL_LIMIT = re.compile(r"localhost,(.+),127\.0\.0\.1")
 PULLED = (
     "Run this playbook from one controller, and not under ansible-pull. "
     "Each node would be its own canary, and all could be out of service at once."
@@ -24,4 +25,5 @@ def refusal(variables: Mapping[str, Any]) -> str:
     workflow = variables.get("awx_workflow_job_name")
     if workflow and workflow == variables.get("awx_job_template_name"):
         return SLICED
-    return PULLED if PULL_LIMIT.fullmatch(variables.get("ansible_limit") or "") else ""
+    limit = PULL_LIMIT.fullmatch(variables.get("ansible_limit") or "")
+    return PULLED if limit and platform.node() in limit[1].split(",") else ""

@@ -18,8 +18,10 @@ IN_WORKFLOW = {**JOB, "awx_workflow_job_id": 7, "awx_workflow_job_name": "Monthl
         ({**IN_WORKFLOW, "awx_workflow_job_name": "Upgrade"}, shards.SLICED),
         ({"ansible_limit": "localhost"}, ""),
         ({"ansible_limit": "localhost,gpu1,gpu2"}, ""),
+        ({"ansible_limit": "localhost,gpu2,gpu10,127.0.0.1"}, ""),
         ({"ansible_limit": "localhost,gpu1.example.org,gpu1,127.0.0.1"}, shards.PULLED),
     ],
 )
-def test_only_a_slice_and_a_pull_are_refused(variables, refusal):
+def test_only_a_slice_and_a_pull_are_refused(variables, refusal, monkeypatch):
+    monkeypatch.setattr("platform.node", lambda: "gpu1")
     assert shards.refusal(variables) == refusal
