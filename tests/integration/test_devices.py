@@ -7,7 +7,7 @@ LISTING = "stat -c '%N %Hr:%Lr %a %u:%g' $(find /dev/nvidia* /dev/char ! -type d
 FACTS = "ansible_facts['gpunode']"
 # Each step in a Python of its own, as the first release had them.
 EARLIER_UNITS = r"""cd /etc/systemd/system &&
-sed -i 's/boot modules/boot detect/; s|/bin/true|/usr/local/bin/gpunode boot devices|' gpunode-devices.service &&
+sed -i 's/boot modules/boot detect/; s|Stop=.*|Start=/usr/local/bin/gpunode boot devices|' gpunode-devices.service &&
 sed -i -E "s/'test .* exit 0; /'/; s|/bin/sh .* exec (.*)'|\1|" nvidia-persistenced.service.d/*gpunode*"""
 
 

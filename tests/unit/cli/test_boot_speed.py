@@ -1,11 +1,9 @@
 """What keeps a boot short: few starts of Python, few programs, and pauses that fit the wait."""
 
-import posixpath
 import shlex
 import socket
 import subprocess
 import sys
-import threading
 from types import SimpleNamespace
 
 import pytest
@@ -15,8 +13,10 @@ from plugins.module_utils.base.errors import NodeError
 from plugins.module_utils.base.host import Result
 from plugins.module_utils.cli import main
 from plugins.module_utils.concerns.fabric.boot import await_manager
+from plugins.module_utils.concerns.health.probe import cuda
 from plugins.module_utils.concerns.node import plan as node_plan
 from plugins.module_utils.concerns.persistenced import plan as persistenced
+from plugins.module_utils.concerns.toolkit.catalog import NO_ADDITIONAL_GIDS, SPEC
 from plugins.module_utils.concerns.toolkit.cdi import apply as cdi
 from plugins.module_utils.system.steps.apply import perform
 from tests.unit import live_node
@@ -114,20 +114,36 @@ def test_the_shell_passes_only_a_daemon_that_listens_with_persistence_on(live, m
     assert starts_python(live, "ExecStartPost") is starts
 
 
-def test_the_engines_are_asked_for_their_versions_side_by_side(live, monkeypatch):
-    both, banners = threading.Barrier(2, timeout=10), {"dockerd": "Docker version 25.0.3", "containerd": "it v2.1.0"}
+@pytest.mark.parametrize(
+    ("graphics", "version", "docker", "programs"),
+    [
+        (False, "0.5.0", "25.0", ["ctk"]),
+        (False, "0.7.0", "28.3", ["ctk", "dockerd"]),
+        (False, "0.7.0", "25.0", ["ctk", "dockerd", "ctk without groups"]),
+        (True, "0.7.0", "25.0", ["dockerd", "ctk without groups"]),
+    ],
+)
+def test_the_engines_are_asked_only_where_the_spec_may_be_too_new(
+    live, monkeypatch, graphics, version, docker, programs
+):
+    ran = []
 
-    def run(argv):
-        both.wait()
-        return Result(0, banners[posixpath.basename(argv[0])])
+    def run(argv, *__):
+        if argv[0].endswith("dockerd"):
+            ran.append("dockerd")
+        elif "generate" in argv:
+            plain = NO_ADDITIONAL_GIDS in argv[-1]
+            ran.append("ctk without groups" if plain else "ctk")
+            live.put(argv[3].partition("=")[2], f"cdiVersion: {'0.5.0' if plain else version}\n")
+        return Result(0, f"version {'1.19.1' if 'ctk' in argv[0] else docker}")
 
-    for program in banners:
-        live.put(f"/usr/bin/{program}")
+    for path in ("/usr/bin/dockerd", "/usr/bin/nvidia-ctk", *(["/sys/module/nvidia_drm"] if graphics else [])):
+        live.put(path)
     monkeypatch.setattr(live, "run", run)
-    seen = {}
-    monkeypatch.setattr(cdi, "obstacle", lambda state: seen.update(state.engine_details) or "Enough.")
+    monkeypatch.setattr(cdi, "obstacle", lambda __: "")
     step("cdi")(live)
-    assert {name: each.version for name, each in seen.items()} == {"docker": "25.0.3", "containerd": "2.1.0"}
+    assert ran == programs
+    assert live.read(SPEC).endswith("0.7.0\n" if docker == "28.3" else "0.5.0\n")
 
 
 def test_no_program_is_run_to_learn_that_there_is_no_fabric(tmp_path):
@@ -149,10 +165,17 @@ def test_a_short_wait_is_not_overslept_and_a_long_one_does_not_spin(monkeypatch,
 
 @pytest.mark.parametrize(
     ("argv", "later"),
-    [(["wait"], ("log_lines", "probe.kernel_log")), (["boot", "cdi"], ("node_state", "probe.engines"))],
+    [(["wait"], ("log_lines", "probe.kernel_log")), (["boot", "cdi"], ("probe.engines",))],
 )
-def test_what_is_needed_later_or_only_after_a_failure_is_not_imported_first(argv, later):
+def test_what_a_sound_boot_does_not_need_is_not_imported(argv, later):
     script = f"import sys, plugins.module_utils.cli.main as cli; cli._parsed({argv}); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=CHECKOUT, text=True).split()
     assert "plugins.module_utils.cli.main" in loaded
     assert [name for name in loaded if name.endswith(later)] == []
+
+
+def test_the_cuda_check_starts_without_the_slow_modules():
+    script = f"__name__ = 'child'; exec({cuda.SOURCE!r}); print(*sys.modules)"
+    loaded = subprocess.check_output([*cuda.PYTHON[:-1], script], text=True).split()
+    assert "threading" in loaded
+    assert {"re", "typing"}.isdisjoint(loaded)

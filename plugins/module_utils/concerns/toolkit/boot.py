@@ -1,21 +1,15 @@
 """What gpunode-cdi.service runs, and NVIDIA's units after a change of driver, toolkit or MIG layout."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from ...base.host import Host
 from ...base.output import say
 from .catalog import SPEC
-from .engines.probe import versions
+from .cdi import apply
+from .cdi.probe import is_ours
 
 
 def make_spec(host: Host) -> int:
-    with ThreadPoolExecutor() as pool:
-        # The engines take as long to tell their versions as these take to import.
-        engines = versions.all_installed(host, pool.map)
-        from .cdi import apply
-        from .cdi.probe import is_ours
-
-        state = apply.gather_facts(host, engines=engines)
+    # Only nodes for graphics usually make a spec that an old engine cannot read.
+    state = apply.gather_facts(host, ask_engines=host.exists("/sys/module/nvidia_drm"))
     if reason := apply.obstacle(state):
         say(f"No CDI spec is made: {reason}")
         return 0

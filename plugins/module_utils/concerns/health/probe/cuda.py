@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
-import json
 import sys
 
 from ....base.host import Host, Result
@@ -80,8 +80,8 @@ def _why_not(state: State) -> str:
 
 def _attempts(output: str) -> tuple[Attempt, ...]:
     try:
-        return tuple(Attempt(**each) for each in json.loads(output.splitlines()[-1]))
-    except (IndexError, TypeError, ValueError):
+        return tuple(Attempt(**each) for each in ast.literal_eval(output.splitlines()[-1]))
+    except (IndexError, SyntaxError, TypeError, ValueError):
         return ()
 
 

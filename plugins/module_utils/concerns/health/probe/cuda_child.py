@@ -1,19 +1,20 @@
 """Runs a kernel on some GPUs. This text is given to a Python of its own, so it imports nothing of ours.
 
 Arguments: the directory of the driver's libraries (empty for the loader's choice), then PCI addresses.
-Its last line of output is a JSON list of the Attempt of ../state.py.
+Its last line of output is a list, in Python's notation, of the Attempt of ../state.py.
 """
 
 from __future__ import annotations
 
 import contextlib
-import glob
-import json
 import os
 import sys
 import threading
 import time
-from typing import Any, Callable
+
+TYPE_CHECKING = False  # typing, json and glob would take a third of this program's time
+if TYPE_CHECKING:
+    from typing import Any, Callable
 
 TIMEOUT_VARIABLE = "GPUNODE_CUDA_TIMEOUT"
 BLOCKS, THREADS, SEED = 4, 256, 0x5A5A5A5A
@@ -79,6 +80,8 @@ class Attempt:
 
 def initialise(attempt: Attempt, ctypes: Any, directory: str, loaded: list[Any]) -> None:
     for pattern in COMPANIONS if directory else ():
+        import glob
+
         for path in glob.glob(f"{glob.escape(directory)}/{pattern}"):
             with contextlib.suppress(OSError):  # libcuda says so if it misses one
                 ctypes.CDLL(path)
@@ -128,7 +131,7 @@ def main(directory: str, *addresses: str) -> None:
         attempts += map(Attempt, addresses)
         for thread in [each.start(compute, ctypes, loaded[0]) for each in attempts[1:]]:
             thread.join(deadline - time.monotonic())
-    sys.stdout.write(f"\n{json.dumps([dict(each.record) for each in attempts])}\n")
+    sys.stdout.write(f"\n{[dict(each.record) for each in attempts]!a}\n")
     sys.stdout.flush()
     os._exit(0)  # libcuda's exit handlers would wait for a call that hangs
 

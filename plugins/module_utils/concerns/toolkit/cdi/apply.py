@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import tempfile
 from dataclasses import replace
-from typing import Iterator, Sequence
+from typing import Sequence
 
 from ....base.actions import DELETE, WRITE, Action
 from ....base.changes import unit_path
 from ....base.errors import NodeError
 from ....base.host import Host
 from ....base.layout import CDI_SERVICE
+from ....base.text import is_before
 from ....node_state import State
 from ....system.gpus.probe import hardware
 from ....system.steps.apply.files import back_up
@@ -22,20 +23,20 @@ from ...modules.checks import usable
 from .. import catalog
 from ..engines.probe import versions
 from ..probe import installed_toolkit
-from ..state import Cdi, Engine
+from ..state import Cdi
 from . import plan, probe
 
 NEW_SPEC = Action(WRITE, "the CDI spec")
 RETIRE = "retire "
 
 
-def gather_facts(host: Host, driver_root: str | None = None, engines: Iterator[Engine] | None = None) -> State:
+def gather_facts(host: Host, driver_root: str | None = None, ask_engines: bool = True) -> State:
     """What a spec depends on. No engine is asked for more than its version: at boot, they are waiting for this."""
     state = replace(
         hardware.gather_facts(host, driver_root),
         systemd=Systemd(running=systemd.is_running(host)),
         toolkit=installed_toolkit(host),
-        engine_details={each.name: each for each in engines or versions.all_installed(host)},
+        engine_details=versions.all_installed(host) if ask_engines else {},
     )
     return replace(state, cdi=Cdi(probe.specs(host, state)))
 
@@ -69,6 +70,16 @@ def _from_ctk(host: Host, state: State, form: str) -> dict[str, bytes]:
     )
 
 
+def _readable(host: Host, state: State, form: str) -> dict[str, bytes]:
+    """Specs that the engines read. Unless they were asked already, they are asked only for one that needs CDI 0.7."""
+    made = _from_ctk(host, state, form)
+    texts = (data.decode(errors="replace") for data in made.values())
+    if state.engine_details or all(is_before(probe.version_of(each), "0.7") for each in texts):
+        return made
+    engines = versions.all_installed(host)
+    return _from_ctk(host, replace(state, engine_details=engines), form) if plan.before_07(engines.values()) else made
+
+
 def _ceded(host: Host, state: State) -> set[str]:
     """The names that ours must leave out. nvidia-ctk reads specs as the engines do, and so drops a broken one."""
     claimed = {name for each in state.cdi.specs for name in each.claims}
@@ -81,7 +92,7 @@ def _ceded(host: Host, state: State) -> set[str]:
 def _wanted(host: Host, state: State) -> dict[str, bytes]:
     ceded = _ceded(host, state)
     # JSON is YAML too, and a node has a library for it.
-    made = _from_ctk(host, state, "json" if ceded else "yaml")
+    made = _readable(host, state, "json" if ceded else "yaml")
     if ceded and made:
         spec = json.loads(made.pop(catalog.SPEC))
         spec["devices"] = [each for each in spec["devices"] if each["name"] not in ceded]

@@ -32,6 +32,11 @@ LIST_ITEM = re.compile(r"^[ \t]*- |\{", re.MULTILINE)
 CDI_KEY = re.compile(r"""(?<![\w/.-])(path|hostPath|major|minor)"?: *["']?([^\s"',}]+)""")
 
 
+def version_of(text: str) -> str:
+    found = VERSION.search(text)
+    return found.group(1) if found else ""
+
+
 def device_names(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(DEVICE_NAME.findall(COMMENT.sub("", text))))
 
@@ -92,13 +97,11 @@ def specs(host: Host, state: State) -> tuple[CdiSpec, ...]:
     for path in (*host.paths(catalog.STATIC_SPECS), *host.paths(catalog.BOOT_SPECS)):
         text = host.read(path, MAX_SIZE) if path.endswith((".yaml", ".json")) else ""
         if KIND.search(text):
-            version = VERSION.search(text)
             mounted = dict.fromkeys(HOST_PATH.findall(COMMENT.sub("", text)))
             missing = tuple(each for each in mounted if not host.exists(each))
             outdated = text.startswith(STAMP) and not text.startswith(stamp(state, found))
             names = device_names(text)
-            number = version.group(1) if version else ""
-            spec = CdiSpec(path, number, missing, outdated, names, _is_hand_made(text, names))
+            spec = CdiSpec(path, version_of(text), missing, outdated, names, _is_hand_made(text, names))
             found.append(replace(spec, claims=_claims(host, spec, text)))
     return tuple(found)
 

@@ -1,10 +1,8 @@
-"""Which engines are installed, and their versions. A boot asks for these before it imports anything more."""
+"""Which engines are installed, and their versions. A boot needs no more of them."""
 
 from __future__ import annotations
 
 import re
-from functools import partial
-from typing import Callable, Iterator
 
 from .....base import layout
 from .....base.host import Host
@@ -24,6 +22,5 @@ def installed(host: Host, name: str) -> Engine:
     return Engine(name, program, version.group(1) if version else "")
 
 
-def all_installed(host: Host, mapping: Callable[..., Iterator[Engine]] = map) -> Iterator[Engine]:
-    """With a thread pool's `map`, they are asked side by side, and while the caller goes on."""
-    return mapping(partial(installed, host), [name for name, kind in KINDS.items() if find(host, kind.program)])
+def all_installed(host: Host) -> dict[str, Engine]:
+    return {name: installed(host, name) for name, kind in KINDS.items() if find(host, kind.program)}
