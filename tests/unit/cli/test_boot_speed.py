@@ -165,7 +165,10 @@ def test_a_short_wait_is_not_overslept_and_a_long_one_does_not_spin(monkeypatch,
 
 @pytest.mark.parametrize(
     ("argv", "later"),
-    [(["wait"], ("log_lines", "probe.kernel_log")), (["boot", "cdi"], ("probe.engines",))],
+    [
+        (["wait"], ("log_lines", "probe.kernel_log", "driver.actions")),
+        (["boot", "cdi"], ("probe.engines", "module_loaders")),
+    ],
 )
 def test_what_a_sound_boot_does_not_need_is_not_imported(argv, later):
     script = f"import sys, plugins.module_utils.cli.main as cli; cli._parsed({argv}); print(*sys.modules)"

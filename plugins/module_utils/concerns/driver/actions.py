@@ -17,8 +17,6 @@ from .running_jobs import HARMLESS_TO_UPDATE
 from .spec import ABSENT, InstallSpec
 
 DRIVER = "the driver"
-# For the checks whose faults these actions mend.
-INSTALLS = "(install|replace) the driver|(change the|replace) packages of driver"
 
 
 def version_to_come(state: State, spec: InstallSpec, change: str) -> str:

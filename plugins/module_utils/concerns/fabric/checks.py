@@ -14,8 +14,7 @@ from ...system.gpus.fabric_needs import for_hardware
 from ...system.gpus.state import SmiGpu
 from ...system.systemd import unit_logs
 from ...system.systemd.catalog import advice_on
-from ..driver.actions import INSTALLS
-from ..driver.checks.driver import PROVISION
+from ..driver.checks.driver import INSTALLS, PROVISION
 from .start import joined, objection
 
 NOT_OURS = "There is no such fabric here, or it is left to others."

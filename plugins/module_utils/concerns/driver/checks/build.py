@@ -12,10 +12,9 @@ from ....node_state import State, setup_of
 from ....system.packages.catalog import family
 from ....system.packages.catalog.driver_files import DKMS_TREE, NO_AUTOINSTALL
 from ....system.packages.supported import uses_dnf
-from ..actions import INSTALLS
 from ..kernel import flavours
 from ..state import DkmsModule
-from .driver import NO_DRIVER, has_own_driver, is_split
+from .driver import INSTALLS, NO_DRIVER, has_own_driver, is_split
 from .packages import is_precompiled, may_move, updater
 
 NOT_DKMS = "DKMS does not look after this driver."

@@ -16,8 +16,9 @@ from ....system.gpus.state import PciDevice
 from ....system.kernels.catalog.proprietary_modules import DIRECTORY, DKMS_NAME, SOURCES
 from ....system.systemd import unit_logs
 from .. import grid
-from ..actions import INSTALLS
 
+# The actions of ../actions.py that mend a fault of the driver's packages.
+INSTALLS = "(install|replace) the driver|(change the|replace) packages of driver"
 NO_DRIVER = "There is no driver, or it is under a root of its own."
 # What follows when the libraries are not those of the module.
 SPLITS = ("driver.no_boot_module", "driver.mixed_versions", "driver.version_mismatch", "fabric.version_mismatch")

@@ -16,9 +16,8 @@ from ....system.packages.catalog.driver_files import UNINSTALLER
 from ....system.packages.state import AptSource, Package
 from ....system.packages.supported import uses_dnf
 from ....system.permissions.state import open_up
-from ..actions import INSTALLS
 from ..kernel import flavours
-from .driver import NO_DRIVER, SPLITS, has_own_driver, is_split
+from .driver import INSTALLS, NO_DRIVER, SPLITS, has_own_driver, is_split
 
 # Packages that hold the module, the core libraries or nvidia-smi.
 CORE = rf"{family.CORE_LIBRARIES}|(?:kmod-)?nvidia(?!\S*no-dkms)\S*dkms\S*|nvidia-(?:utils|smi)\S*"

@@ -14,7 +14,7 @@ from ....system.gpus.evidence import ONLY_IMAGES, without_driver
 from ....system.kernels.catalog.module_parameters import boolean
 from ....system.kernels.state import is_signed_with
 from ....system.packages.supported import uses_dnf
-from ...driver.actions import INSTALLS
+from ...driver.checks.driver import INSTALLS
 from ..state import ModuleInfo, NextBoot
 from .boot_units import boot_check
 

@@ -13,7 +13,6 @@ from ....base.errors import NodeError
 from ....base.host import NOT_RUN, Host
 from ...processes.probe import processes
 from ..state import Systemd
-from . import module_loaders
 from .unit_files import Units, assignments
 
 
@@ -98,6 +97,8 @@ def loses_gpus_on_reload(scope: dict[str, str]) -> bool:
 
 
 def probe(host: Host, units: Units, of_interest: Iterable[str], optional_units: Iterable[str] = ()) -> Systemd:
+    from . import module_loaders  # here, to spare a boot
+
     ours = (layout.DEVICES_SERVICE, layout.READY_SERVICE, *optional_units, layout.READY_TARGET)
     watched = sorted({layout.STOCK_UNIT, *of_interest})
     running = is_running(host)
