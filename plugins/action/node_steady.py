@@ -7,6 +7,7 @@ anything differs, is refused or fails, the phases run and say so.
 from __future__ import annotations
 
 import contextlib
+import gc
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
@@ -55,6 +56,7 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        gc.freeze()  # or a search for garbage would make this fork copy the facts of the whole fleet
         arguments = self._arguments(task_vars)
         answer = {} if arguments is None else self._ask(arguments, task_vars)
         if "facts" not in answer:
