@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
-import traceback
 from functools import partial
 from importlib.util import resolve_name
 from typing import Callable, NoReturn, Sequence
@@ -128,5 +127,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain("gpunode: interrupted")
         return COULD_NOT_RUN
     except Exception:  # Python's own 1 would read as "warn"
+        import traceback  # here, to spare every other start
+
         complain(scrubbed(traceback.format_exc().rstrip()))
         return COULD_NOT_RUN

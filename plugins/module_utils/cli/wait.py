@@ -70,7 +70,7 @@ def _explained(host: Host, state: State, faults: list[Finding]) -> list[str]:
     from ..workflows.doctor import cautions
 
     logged = replace(state.health or Health(), log=kernel_log.probe(host))
-    state = replace(state, health=logged)
+    state = replace(state, health=logged, kernels=hardware.installed_kernels(host))
     reasons = state.waivers.applied(failures(check(state) for check in HEALTH_CHECKS if check.shown_by_wait))
     return problems(cautions.added(causes.weighed(state, faults + reasons)))
 
@@ -103,7 +103,7 @@ def run(host: Host, arguments: argparse.Namespace) -> str:
 
     before: tuple[State, list[Finding]] | None = None
     while True:
-        state, hurried = hardware.gather_facts(host), time_for(smi.DEFAULT_TIMEOUT) < smi.DEFAULT_TIMEOUT
+        state, hurried = hardware.gather_running(host), time_for(smi.DEFAULT_TIMEOUT) < smi.DEFAULT_TIMEOUT
         if not state.own_gpus:
             complain("There is no NVIDIA GPU to wait for.")
             return FAIL

@@ -146,6 +146,17 @@ def test_the_engines_are_asked_only_where_the_spec_may_be_too_new(
     assert live.read(SPEC).endswith("0.7.0\n" if docker == "28.3" else "0.5.0\n")
 
 
+@pytest.mark.parametrize("argv", [["wait", "--timeout", "0"], ["boot", "cdi"]], ids=" ".join)
+def test_the_installed_kernels_are_read_only_to_explain_a_driver_that_does_not_work(tmp_path, monkeypatch, argv):
+    node = live_node.build(tmp_path, gpus=1)
+    monkeypatch.setattr(main, "Host", lambda: node)
+    assert main.main(argv) == 0
+    assert not any(each.line.startswith("modinfo") for each in node.calls)
+    node.remove_tree("/sys/module/nvidia_uvm")
+    main.main(argv)
+    assert any(each.line.startswith("modinfo") for each in node.calls)
+
+
 def test_no_program_is_run_to_learn_that_there_is_no_fabric(tmp_path):
     node = live_node.build(tmp_path, gpus=1)
     node.put("/usr/bin/nv-fabricmanager")

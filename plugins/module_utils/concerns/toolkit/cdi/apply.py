@@ -33,7 +33,7 @@ RETIRE = "retire "
 def gather_facts(host: Host, driver_root: str | None = None, ask_engines: bool = True) -> State:
     """What a spec depends on. No engine is asked for more than its version: at boot, they are waiting for this."""
     state = replace(
-        hardware.gather_facts(host, driver_root),
+        hardware.gather_running(host, driver_root),
         systemd=Systemd(running=systemd.is_running(host)),
         toolkit=installed_toolkit(host),
         engine_details=versions.all_installed(host) if ask_engines else {},

@@ -15,7 +15,7 @@ from ....base.finding import Waivers
 from ....base.host import Host
 from ....base.text import number, shared_type
 from ....node_state import State
-from ...kernels.probe import kernels
+from ...kernels.state import Kernels
 from ..catalog.gpus import UNSIZED_PRODUCTS
 from ..state import Census
 from . import devices, driver, pci, smi
@@ -113,13 +113,19 @@ def read_waivers(host: Host) -> Waivers:
     return probe(host)
 
 
+def installed_kernels(host: Host) -> Kernels:
+    from ...kernels.probe import kernels  # here, to spare a sound boot
+
+    return kernels.probe(host)
+
+
 def probes(host: Host, driver_root: str | None) -> Probes:
     bus = lru_cache(None)(lambda: pci.probe(host))
     return {
         "gpus": lambda _: bus()[0],
         "nvswitches": lambda _: bus()[1],
         "driver": lambda _: driver.probe(host, saved_driver_root(host) if driver_root is None else driver_root),
-        "kernels": lambda _: kernels.probe(host),
+        "kernels": lambda _: installed_kernels(host),
         "census": lambda state: probe_census(host, state),
         "waivers": lambda _: read_waivers(host),
         "devices": lambda state: devices.probe(host, state.driver, devices.wants_imex_channel(host, state.gpus)),
@@ -135,6 +141,17 @@ def filled(state: State, field_probes: Probes) -> State:
 def gather_facts(host: Host, driver_root: str | None = None) -> State:
     """GPUs, kernels, driver and device nodes. With no root named, it is the one that the roles saved."""
     return filled(State(live=host.live), probes(host, driver_root))
+
+
+def gather_running(host: Host, driver_root: str | None = None) -> State:
+    """As `gather_facts`, for those who only use the GPUs. They need the kernels just to explain an unsound driver."""
+
+    def kernels(state: State) -> Kernels:
+        found = state.driver
+        is_sound = found.loaded_type and found.loaded_version == found.library_version
+        return Kernels() if is_sound and "nvidia_uvm" in found.loaded_modules else installed_kernels(host)
+
+    return filled(State(live=host.live), {**probes(host, driver_root), "kernels": kernels})
 
 
 def with_smi(host: Host, state: State, timeout: float = smi.DEFAULT_TIMEOUT) -> State:
