@@ -16,7 +16,7 @@ from ..module_utils.concerns.toolkit.engines import change
 from ..module_utils.concerns.toolkit.engines.apply import OVERTAKEN, Outcome
 from ..module_utils.concerns.toolkit.engines.request import EngineOptions, Request
 from ..plugin_utils import installed
-from ..plugin_utils.engines import request_from, toml
+from ..plugin_utils.engines import request_from, toml, unprinted
 from ..plugin_utils.recording import recorded
 
 OPTIONS = {
@@ -92,16 +92,14 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         __, given = self.validate_argument_spec(OPTIONS)
         self._name, self._task_vars = given.pop("engine"), task_vars
-        # The node answers with whole files, which a connection would print at -vvv.
-        no_log, self._play_context.no_log = self._play_context.no_log, True
         try:
             state = given.pop("state")
             options = EngineOptions(present=state == "present", ours_only=state == "restored", **given)
-            return recorded(self._task, task_vars, self._configure_afresh(options))
+            with unprinted(self._connection):
+                return recorded(self._task, task_vars, self._configure_afresh(options))
         except NodeFailedError as failure:
             return dict(failure.args[0])
         except NodeError as error:
             return {"failed": True, "msg": str(error)}
         finally:
-            self._play_context.no_log = no_log
             self._remove_tmp_path(self._connection._shell.tmpdir)

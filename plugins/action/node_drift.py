@@ -17,7 +17,7 @@ from ..module_utils.base.errors import NodeError
 from ..module_utils.concerns.toolkit.config import translated
 from ..module_utils.node_state import State
 from ..module_utils.workflows.provision import facts, schedule
-from ..plugin_utils import engines, installed, rendering, run_plan
+from ..plugin_utils import installed, rendering, run_plan
 from ..plugin_utils.drift import difference, packages, trials
 from ..plugin_utils.drift.difference import DIFFERS, NONE, NOT_PROVISIONED, UNKNOWN, Difference
 from ..plugin_utils.fleet.report import error_of
@@ -49,8 +49,7 @@ class ActionModule(ActionBase):
         action = self._shared_loader_obj.action_loader.get(
             name, task, self._connection, self._play_context, self._loader, self._templar, self._shared_loader_obj
         )
-        with engines.unprinted(self._connection):
-            return self._succeeded(action.run(task_vars=self._task_vars))
+        return self._succeeded(action.run(task_vars=self._task_vars))
 
     def _actions(self, trial: trials.Trial) -> list[Action]:
         """One module's refusal does not hide what the others find."""
