@@ -6,7 +6,7 @@ from tests.bench.measure import node_cpu, succeeded, verdict
 from tests.lab import controller, nodes
 from tests.lab.shell import LabError
 
-ROUNDS = 5
+ROUNDS = 9
 MACHINES = {"one T4": {"profile": "t4"}, "8 H100s and a fabric": {"profile": "8xh100", "shapes": ["fabric"]}}
 TARGETS = {"one T4": 2, "8 H100s and a fabric": 1.4}
 FIRST, LAST = "gpunode-devices.service", "gpunode-ready.target"
