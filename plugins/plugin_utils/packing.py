@@ -35,12 +35,14 @@ def after_packages(task_vars: Any) -> list[str]:
 
 def _packs(action: Any, task_vars: Any) -> bool:
     """One host packs for all. In a delegated task, Ansible would pass over ANY_PYTHON."""
-    return task_vars["inventory_hostname"] == task_vars["ansible_play_batch"][0] and not action._task.delegate_to
+    return task_vars["inventory_hostname"] in task_vars["ansible_play_batch"][:1] and not action._task.delegate_to
 
 
 def _pack(action: Any, modules: Sequence[str], task_vars: Any) -> None:
-    for module in modules:
-        action._configure_module(f"gpunode.core.{module}", {}, {**task_vars, **ANY_PYTHON})
+    # Before ansible-core 2.19, a traceback would reach the terminal. The task that needs the module reports any error.
+    with contextlib.suppress(Exception, KeyboardInterrupt):
+        for module in modules:
+            action._configure_module(f"gpunode.core.{module}", {}, {**task_vars, **ANY_PYTHON})
 
 
 @contextlib.contextmanager

@@ -1,8 +1,10 @@
 """The real ansible-playbook has a first run's next modules packed by the time that a task ends."""
 
+import multiprocessing
 import os
 import subprocess
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -79,3 +81,18 @@ def test_only_the_first_host_of_a_fleet_starts_a_process(tmp_path, host, delegat
     with packing.ahead(action, ["node_files"], {"inventory_hostname": host, "ansible_play_batch": ["a", "b"]}):
         pass
     assert len(list(tmp_path.iterdir())) == processes
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+def test_a_packer_that_is_interrupted_or_fails_says_nothing(capfd, error):
+    action = SimpleNamespace(_task=SimpleNamespace(delegate_to=None), _configure_module=Mock(side_effect=error))
+    with packing.ahead(action, ["node_files"], {"inventory_hostname": "a", "ansible_play_batch": ["a"]}):
+        pass
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_host_that_came_back_to_an_empty_batch_goes_on():
+    """After `meta: clear_host_errors`, Ansible runs a host again and does not put it back in the batch."""
+    action = Mock()
+    with packing.ahead(action, ["node_files"], {"inventory_hostname": "a", "ansible_play_batch": []}):
+        assert multiprocessing.active_children() == []
