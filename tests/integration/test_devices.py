@@ -7,7 +7,7 @@ LISTING = "stat -c '%N %Hr:%Lr %a %u:%g' $(find /dev/nvidia* /dev/char ! -type d
 FACTS = "ansible_facts['gpunode']"
 # Each step in a Python of its own, as the first release had them.
 EARLIER_UNITS = r"""cd /etc/systemd/system &&
-sed -i 's/boot modules/boot detect/; s|Stop=.*|Start=/usr/local/bin/gpunode boot devices|' gpunode-devices.service &&
+sed -i 's/ && {.*}//; s|Stop=.*|Start=/usr/local/bin/gpunode boot devices|' gpunode-devices.service &&
 sed -i -E "s/'test .* exit 0; /'/; s|/bin/sh .* exec (.*)'|\1|" nvidia-persistenced.service.d/*gpunode*"""
 
 
@@ -91,7 +91,7 @@ def test_earlier_units_boot_and_are_replaced_with_no_restart_and_a_refused_modul
     starts = "systemctl show -P InvocationID gpunode-devices nvidia-persistenced gpunode-ready"
     before = node.check_output(starts)
     assert controller.provision(["n"]).changed
-    assert "boot modules" in node.check_output("systemctl show -P ExecCondition gpunode-devices")
+    assert "test -s" in node.check_output("systemctl show -P ExecCondition gpunode-devices")
     assert node.check_output(starts) == before
 
     node.run_expect([0], "echo 'install nvidia_uvm /bin/false' >/etc/modprobe.d/site.conf")

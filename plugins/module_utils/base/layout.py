@@ -44,7 +44,7 @@ OWNER = "owner"
 PASS_THROUGH = "pass-through"
 
 # Flags under /run: a reboot settles what they stand for, and clears them.
-GPUS_PRESENT = "/run/gpunode/gpus-present"
+GPUS_PRESENT = "/run/gpunode/gpus-present"  # empty until the devices are made
 RELOAD_DUE = "/run/gpunode/daemon-reload-due"
 MODULE_OPTIONS_DUE = "/run/gpunode/module-options-due"
 
@@ -85,10 +85,14 @@ def awaits(units: Iterable[str]) -> str:
     return '"{}={}"'.format(AWAITS, " ".join(units).replace("\\", "\\\\"))
 
 
-def exec_condition(step: str, needed_if: str = "") -> str:
+def exec_condition(step: str, needed_if: str = "", then: str = "") -> str:
     """The value for ExecCondition=. systemd takes 1 to 254 for "skip", and so a crash or a missing Python too.
 
     Where the shell command `needed_if` fails, the condition is met without a start of Python.
+    The shell command `then` follows a step that went well.
     """
     first = f"{needed_if} || exit 0; " if needed_if else ""
-    return f"/bin/sh -c '{first}{COMMAND} boot {step}; case $$? in 0) ;; {SKIP_UNIT}) exit 1;; *) exit 255;; esac'"
+    last = f" && {{ {then}; }}" if then else ""
+    return (
+        f"/bin/sh -c '{first}{COMMAND} boot {step}{last}; case $$? in 0) ;; {SKIP_UNIT}) exit 1;; *) exit 255;; esac'"
+    )

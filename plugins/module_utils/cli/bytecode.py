@@ -25,7 +25,7 @@ HASH_SIZE, HEADER_SIZE = 8, 12
 # The record that ends a zip file, and where in it the size of the directory is.
 END_RECORD, DIRECTORY_SIZE = 22, slice(12, 16)
 # The roles run the first when they install the command. The second starts every boot.
-MAY_STORE = (["boot", "compile"], ["boot", "modules"])
+MAY_STORE = (["boot", "compile"], ["boot", "detect"])
 
 
 def _identity(archive: BufferedReader) -> bytes:

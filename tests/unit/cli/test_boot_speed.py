@@ -11,7 +11,7 @@ import pytest
 from plugins.module_utils.base import layout
 from plugins.module_utils.base.errors import NodeError
 from plugins.module_utils.base.host import Result
-from plugins.module_utils.cli import main
+from plugins.module_utils.cli import bytecode, main
 from plugins.module_utils.concerns.fabric.boot import await_manager
 from plugins.module_utils.concerns.health.probe import cuda
 from plugins.module_utils.concerns.node import plan as node_plan
@@ -40,19 +40,32 @@ def step(name):
     return main._parsed(["boot", name]).step
 
 
-def test_the_devices_unit_starts_python_once():
+@pytest.mark.parametrize(
+    ("program", "steps", "status"),
+    [
+        ("echo made >flag", ["detect"], 0),
+        (": >flag", ["detect", "devices"], 0),  # an earlier release's command, which its waivers bring along
+        (': >flag; test "$2" = detect', ["detect", "devices"], 255),
+        (": >flag; exit 3", ["detect"], 255),
+        (f"exit {layout.SKIP_UNIT}", ["detect"], 1),
+    ],
+)
+def test_the_devices_unit_starts_python_again_only_for_work_that_is_left(tmp_path, program, steps, status):
     unit = rendered(node_plan.plan(HEALTHY, role_variables()).files)[f"{ETC}/{layout.DEVICES_SERVICE}"]
-    assert [line.partition(";")[0] for line in settings(unit) if layout.COMMAND in line] == [
-        f"ExecCondition=/bin/sh -c '{layout.COMMAND} boot modules"
-    ]
+    (line,) = (each for each in settings(unit) if layout.COMMAND in each)
+    (tmp_path / "command").write_text(f'echo "$2"; {program}')
+    script = shlex.split(line)[-1].replace("$$", "$").replace(layout.COMMAND, "sh command")
+    argv = ["sh", "-c", script.replace(layout.GPUS_PRESENT, "flag")]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.stdout.split(), done.returncode) == (steps, status)
 
 
-@pytest.mark.parametrize("names", [["modules"], ["detect", "devices"]], ids=["ours", "an earlier release's"])
+@pytest.mark.parametrize("names", [["detect"], ["detect", "devices"]], ids=["ours", "an earlier release's"])
 def test_a_devices_unit_leaves_the_flag_and_the_links(tmp_path, names):
     node = live_node.build(tmp_path, gpus=1)
     node.remove("/dev/char/195:0")
     assert [step(name)(node) for name in names] == [0] * len(names)
-    assert node.exists(layout.GPUS_PRESENT)
+    assert node.read(layout.GPUS_PRESENT)
     assert node.readlink("/dev/char/195:0") == "../nvidia0"
     assert sum(each.line.startswith("modinfo") for each in node.calls) == len(names)
 
@@ -61,10 +74,11 @@ def test_the_one_step_skips_without_a_gpu_and_fails_without_a_module(tmp_path):
     node = live_node.build(tmp_path, gpus=1)
     node.remove_tree("/sys/module/nvidia_uvm")
     with pytest.raises(NodeError, match="uvm"):
-        step("modules")(node)
+        step("detect")(node)
+    assert node.read_bytes(layout.GPUS_PRESENT) == b""
     node.remove(layout.GPUS_PRESENT)
     node.remove_tree("/sys/bus/pci/devices")
-    assert step("modules")(node) == layout.SKIP_UNIT
+    assert step("detect")(node) == layout.SKIP_UNIT
     assert not node.exists(layout.GPUS_PRESENT)
 
 
@@ -193,3 +207,8 @@ def test_the_cuda_check_starts_without_the_slow_modules():
     loaded = subprocess.check_output([*cuda.PYTHON[:-1], script], text=True).split()
     assert "threading" in loaded
     assert {"re", "typing"}.isdisjoint(loaded)
+
+
+def test_the_first_step_of_a_boot_may_store_the_bytecode():
+    unit = rendered(node_plan.plan(HEALTHY, role_variables()).files)[f"{ETC}/{layout.DEVICES_SERVICE}"]
+    assert unit.partition(layout.COMMAND)[2].split()[:2] in bytecode.MAY_STORE

@@ -48,7 +48,7 @@ def test_the_program_runs_with_a_shorter_first_line(tmp_path):
     [("true", 0), (f"sh -c 'exit {layout.SKIP_UNIT}'", 1), ("false", 255), ("/no/such/python", 255)],
 )
 def test_only_a_deliberate_skip_reads_as_one(program, status):
-    *shell, script = shlex.split(layout.exec_condition("modules").replace("$$", "$"))
+    *shell, script = shlex.split(layout.exec_condition("detect").replace("$$", "$"))
     done = subprocess.run([*shell, script.replace(layout.COMMAND, program)], capture_output=True, check=False)
     assert done.returncode == status
 

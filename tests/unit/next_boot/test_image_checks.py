@@ -129,9 +129,7 @@ FAULTS = [
         "boot.broken_unit",
         "fail",
         "python3",
-        put(
-            f"{ETC}/gpunode-devices.service", f"[Service]\nExecCondition={exec_condition('modules')}\nExecStart=true\n"
-        ),
+        put(f"{ETC}/gpunode-devices.service", f"[Service]\nExecCondition={exec_condition('detect')}\nExecStop=true\n"),
         put("/bin/sh"),
         remove("/usr/bin/python3"),
     ),

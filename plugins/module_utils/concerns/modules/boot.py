@@ -1,7 +1,6 @@
 """What the units run that load the modules and make the device nodes."""
 
 from dataclasses import replace
-from typing import Callable
 
 from ...base import layout
 from ...base.errors import NodeError
@@ -27,8 +26,11 @@ def _stages(host: Host) -> Stages:
     return Stages(host, probe)
 
 
-def detect(host: Host, then: Callable[[Stages], int] = lambda __: 0) -> int:
-    """Leaves the flag that the later units take as their condition. A vendor's unit that loads the module is first."""
+def detect(host: Host) -> int:
+    """Leaves the flag that the later units take as their condition, and makes the devices.
+
+    A vendor's unit that loads the module is first.
+    """
     await_devices(host)
     if pci.probe(host)[0] and await_units(host, layout.LOADER_TIMEOUT, lambda: host.exists("/sys/module/nvidia")):
         await_units(host, COMPANIONS_TIMEOUT)
@@ -37,7 +39,9 @@ def detect(host: Host, then: Callable[[Stages], int] = lambda __: 0) -> int:
         say("No NVIDIA GPU, or no driver for it: the GPU units are skipped.")
         return layout.SKIP_UNIT
     host.write(layout.GPUS_PRESENT, b"")
-    return then(stages)
+    make_devices(stages)
+    host.write(layout.GPUS_PRESENT, b"devices made\n")
+    return 0
 
 
 def choose_type(host: Host) -> int:
@@ -79,8 +83,7 @@ def load_peermem(host: Host) -> int:
 
 STEPS = {
     "compile": lambda __: 0,  # `bytecode` has done it by now
-    "modules": lambda host: detect(host, then=make_devices),
-    "detect": detect,  # the unit of an earlier release runs this, and then `devices`
+    "detect": detect,
     "module-type": choose_type,
     "follow-kernels": follow_kernels,
     "devices": lambda host: make_devices(_stages(host)),

@@ -16,6 +16,9 @@ from ...system.packages.supported import system_of
 from ...system.role_variables import Context, RoleVariables, Values
 from ...system.systemd.boot_order import BootOrder
 
+# An earlier release's `detect` leaves this to a second step, and its waivers install the command without the units.
+MAKE_DEVICES = f"test -s {layout.GPUS_PRESENT} || {layout.COMMAND} boot devices"
+
 
 @dataclass(frozen=True)
 class NodePlan(Plan):
@@ -86,7 +89,7 @@ def plan(state: State, variables: Values) -> NodePlan:
                 changes.unit_path(layout.DEVICES_SERVICE),
                 "gpunode-devices.service.j2",
                 awaits=layout.awaits(BootOrder.of(state, shared["consumers"]).loaders),
-                condition=layout.exec_condition("modules"),
+                condition=layout.exec_condition("detect", then=MAKE_DEVICES),
             ),
             changes.enabled(layout.DEVICES_SERVICE),
         ],
