@@ -33,10 +33,10 @@ def refuse(node, monkeypatch):
     """The tests may run as root, whom no mode keeps out."""
 
     def these(*paths, number=errno.EACCES):
-        def guarded(file, *arguments):
+        def guarded(file, *arguments, **options):
             if file in [node.root + each for each in paths]:
                 raise OSError(number, os.strerror(number))
-            return open(file, *arguments)
+            return open(file, *arguments, **options)
 
         monkeypatch.setattr(host, "open", guarded, raising=False)
 
