@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import field
 from typing import Any
 
 from .base.finding import Waivers
-from .base.frozen import frozen
+from .base.frozen import field, frozen
 from .base.setting import Setting
 from .base.unreadable import Unreadable
 from .concerns.apptainer.state import Apptainer

@@ -44,4 +44,4 @@ def test_a_file_that_lacks_our_keys_is_backed_up_once(boot, run, tmp_path):
     (tmp_path / "base.yml").write_text(re.sub(r' *"runtimes".*\n', "", PLAYBOOKS["own-file.yml"]))
     for _ in range(2):
         done = run(PLAYBOOKS["site.yml"])
-        assert done.changed and "Verify the node" in done.text and len(backups(node)) == 1, done.output
+        assert done.changed and "Checks: PASS" in done.text and len(backups(node)) == 1, done.output

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import field
 from typing import Any, Mapping, Union
 
 from . import layout
-from .frozen import frozen
+from .frozen import field, frozen
 
 
 @frozen

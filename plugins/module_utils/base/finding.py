@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, field, replace
+from dataclasses import asdict, replace
 from typing import Any, Iterable, Mapping, Sequence
 
-from .frozen import frozen
+from .frozen import field, frozen
 
 PASS, WARN, FAIL, SKIP = "pass", "warn", "fail", "skip"
 SCHEMA = 1

@@ -6,7 +6,8 @@ not inherit from one that `@dataclass(frozen=True)` has made, nor the other way 
 
 from __future__ import annotations
 
-from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
+import dataclasses
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, fields
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
@@ -21,6 +22,11 @@ else:  # Python has it from 3.11, and only type checkers read it
 
 
 _fields: Callable[[type], tuple[Field[Any], ...]] = lru_cache(None)(fields)
+
+
+def field(**options: Any) -> Any:
+    """`dataclasses.field`, which the pylint of Ansible's sanity tests allows only under `@dataclass`."""
+    return dataclasses.field(**options)  # pylint: disable=invalid-field-call
 
 
 def _init(self: Any, /, *given: Any, **named: Any) -> None:

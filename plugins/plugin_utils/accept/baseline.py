@@ -109,6 +109,7 @@ def parse(path: str, content: bytes) -> Baseline:
         raise refused("is nested too deeply") from None
     except ValueError as error:
         raise refused(f"is not JSON: {error}") from None
+    # pylint: disable-next=unidiomatic-typecheck  # true is an int too
     if not isinstance(data, dict) or type(data.get("schema")) is not int:
         raise refused("is not the result of an acceptance run")
     if data["schema"] > SCHEMA:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field
-
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 
 # How a container gets the driver: from the toolkit's prestart hook, from CDI, or it has it already.
 LEGACY, CDI, AS_IS = "legacy", "cdi", "none"

@@ -6,12 +6,12 @@ import contextlib
 import json
 import re
 import shlex
-from dataclasses import asdict, field
+from dataclasses import asdict
 from typing import Any, Mapping, Sequence
 
 from ...base import values
 from ...base.errors import NodeError
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 from ...base.redact import quoted, scrubbed
 from ...system.packages import releases
 from ...system.packages.catalog.platforms import EXISTING

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field
-
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 from .catalog import ABSENT
 
 # In place of a Setting's key, for the node's Gres= in slurm.conf: it has so many GPUs that slurmd is to detect, or it

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field
-
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 
 LOG_IS_CUT = "The kernel log no longer reaches back to the loading of the driver."
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import field
 from decimal import Decimal
 from typing import Any
 
 from ...base import values
 from ...base.errors import NodeError
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 from ...base.stored import Restorer
 from ...node_state import State
 from ...system.gpus import gpu_choice

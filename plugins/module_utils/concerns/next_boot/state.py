@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field
-
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 from ...base.setting import Setting
 
 # What is at fault: a vendor's module, its signature, a module that comes with the kernel, or the initramfs.

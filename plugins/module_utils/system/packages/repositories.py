@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import glob
 import re
-from dataclasses import field, replace
+from dataclasses import replace
 
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 from ...base.layout import MANAGED_MARK
 from ...base.redact import address
 from ...node_state import State

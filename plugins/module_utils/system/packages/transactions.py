@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import field
-
 from ...base.errors import NodeError
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 from .catalog import family
 from .state import Platform
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
 from typing import Mapping, Sequence
 
-from ...base.frozen import frozen
+from ...base.frozen import field, frozen
 from .catalog import Part
 
 # What is read in a call of its own, and so may be forbidden alone.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Iterator, Mapping, Sequence
 
-from ....base.frozen import frozen
+from ....base.frozen import field, frozen
 from ....base.host import Host
 from ....base.patterns import lazy
 from ....base.text import fields
@@ -114,7 +115,7 @@ def variables_after(config: str, environment: Mapping[str, str]) -> dict[str, st
 class MenuItem:
     names: tuple[str, ...] = ()
     release: str = ""
-    children: list[MenuItem] = field(default_factory=list)
+    children: list[MenuItem] = dataclasses.field(default_factory=list)
     options: str = ""
     initrds: str = ""
     commands: str = ""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
 from typing import Mapping, TypeVar
 
-from ....base.frozen import frozen
+from ....base.frozen import field, frozen
 from ...gpus.catalog.gpus import OPEN, PROPRIETARY
 from .branches import since
 

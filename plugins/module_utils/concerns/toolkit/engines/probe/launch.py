@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import posixpath
 import re
 import stat
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from .....base import toml_values
-from .....base.frozen import frozen
+from .....base.frozen import field, frozen
 from .....base.host import Host
 from .....base.layout import OPERATOR_DIRECTORY, SYSTEM_PATH
 from .....system.systemd.probe import commands
@@ -26,7 +27,7 @@ RELOAD = "and run `systemctl daemon-reload` while no GPU container runs"
 class Files:
     """An engine's files in the order that it reads them, up to the first that it cannot."""
 
-    configs: dict[str, toml_values.Table] = field(default_factory=dict)
+    configs: dict[str, toml_values.Table] = dataclasses.field(default_factory=dict)
     error: str = ""
     missing_import: str = ""
     unreadable: bool = False
